@@ -1,0 +1,22 @@
+// Text files that the build puts inside a library (gen/cmake/embed.cmake).
+#pragma once
+
+#include <string.h>
+
+typedef struct fpg_file {
+    const char *name; // NULL ends a list
+    const char *text;
+} fpg_file;
+
+// Everything in templates/.
+extern const fpg_file fpg_templates[];
+
+// The text of the named file, or NULL.
+static inline const char *fpg_find_file(const fpg_file *files, const char *name) {
+    for (; files->name; files++) {
+        if (strcmp(files->name, name) == 0) {
+            return files->text;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,181 @@
+#include "core/gemm.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "core/sized.h"
+
+typedef struct {
+    fpg_tensor a, b, c, bias, d; // an absent term has no format
+} operands;
+
+static fpg_status read_operand(const fpg_tensor *theirs, fpg_tensor *ours, fpg_purpose purpose,
+                               const char *what) {
+    FPG_TRY(fpg_read_tensor(theirs, ours, purpose, what));
+    if (fpg_is_f64(ours->format)) {
+        return FPG_FAIL(FPG_UNSUPPORTED,
+                        "%s: products are summed in f32, which cannot hold f64; "
+                        "cast it first",
+                        what);
+    }
+    return FPG_OK;
+}
+
+static fpg_status read_input(const fpg_tensor *theirs, fpg_tensor *ours, const fpg_tensor *d,
+                             fpg_purpose purpose, const char *what) {
+    FPG_TRY(read_operand(theirs, ours, purpose, what));
+    if (ours->device != d->device) {
+        return FPG_INVALID("%s and D are on different devices", what);
+    }
+    if (ours->batches != d->batches && ours->batches != 1) {
+        return FPG_INVALID("%s has %" PRId64 " batches; it needs 1, or D's %" PRId64, what,
+                           ours->batches, d->batches);
+    }
+    return FPG_OK;
+}
+
+static fpg_status check_size(const fpg_tensor *t, int64_t rows, int64_t columns, const char *what) {
+    if (t->format && (t->rows != rows || t->columns != columns)) {
+        return FPG_INVALID("%s is %" PRId64 " x %" PRId64 ", but the product needs %" PRId64
+                           " x %" PRId64,
+                           what, t->rows, t->columns, rows, columns);
+    }
+    return FPG_OK;
+}
+
+static fpg_status check_apart(const fpg_tensor *input, const fpg_tensor *d, const char *what) {
+    if (fpg_surely_overlap(input, d)) {
+        return FPG_INVALID("%s and D overlap", what);
+    }
+    return FPG_OK;
+}
+
+static fpg_status check_aliasing(const operands *t) {
+    FPG_TRY(check_apart(&t->a, &t->d, "A"));
+    FPG_TRY(check_apart(&t->b, &t->d, "B"));
+    FPG_TRY(check_apart(&t->bias, &t->d, "bias"));
+    return t->c.format && fpg_same_place(&t->c, &t->d) ? FPG_OK : check_apart(&t->c, &t->d, "C");
+}
+
+static fpg_status read_operands(const fpg_gemm_args *args, fpg_purpose purpose, operands *t) {
+    memset(t, 0, sizeof *t);
+    FPG_TRY(read_operand(args->d, &t->d, purpose, "D"));
+    FPG_TRY(read_input(args->a, &t->a, &t->d, purpose, "A"));
+    FPG_TRY(read_input(args->b, &t->b, &t->d, purpose, "B"));
+    if (args->c) {
+        FPG_TRY(read_input(args->c, &t->c, &t->d, purpose, "C"));
+    }
+    if (args->bias) {
+        FPG_TRY(read_input(args->bias, &t->bias, &t->d, purpose, "bias"));
+    }
+    FPG_TRY(check_size(&t->b, t->a.columns, t->b.columns, "B"));
+    FPG_TRY(check_size(&t->d, t->a.rows, t->b.columns, "D"));
+    FPG_TRY(check_size(&t->c, t->a.rows, t->b.columns, "C"));
+    FPG_TRY(check_size(&t->bias, 1, t->b.columns, "bias"));
+    FPG_TRY(fpg_check_writable(&t->d, "D"));
+    return purpose == FPG_TO_RUN ? check_aliasing(t) : FPG_OK;
+}
+
+static fpg_status read_scalar(const float *address, fpg_device where, fpg_purpose purpose,
+                              fpg_scalar *scalar) {
+    *scalar = (fpg_scalar){NULL, 1};
+    if (address && where == FPG_CUDA) {
+        if ((uintptr_t)address % sizeof *address != 0) {
+            return FPG_INVALID("alpha and beta must be aligned to 4 bytes on the GPU");
+        }
+        scalar->address = address;
+    } else if (address && purpose == FPG_TO_RUN) {
+        memcpy(&scalar->value, address, sizeof *address);
+    }
+    return FPG_OK;
+}
+
+static fpg_status read_scalars(const fpg_gemm_args *args, fpg_purpose purpose,
+                               fpg_gemm_call *call) {
+    FPG_TRY(fpg_check_device_value(args->scalars, "scalars"));
+    if (args->scalars == FPG_CUDA && call->device != FPG_CUDA) {
+        return FPG_INVALID("alpha and beta are on the GPU, but the tensors are not");
+    }
+    call->scalars = args->scalars;
+    FPG_TRY(read_scalar(args->alpha, args->scalars, purpose, &call->job.alpha));
+    return read_scalar(args->c ? args->beta : NULL, args->scalars, purpose, &call->job.beta);
+}
+
+fpg_status fpg_read_gemm(const fpg_gemm_args *args, fpg_purpose purpose, fpg_gemm_call *call) {
+    if (!args) {
+        return FPG_INVALID("args is NULL");
+    }
+    fpg_gemm_args ours;
+    operands t;
+    FPG_TRY(fpg_read_sized(args, &ours, sizeof ours, "args"));
+    FPG_TRY(read_operands(&ours, purpose, &t));
+    if (t.bias.transposed && t.bias.columns > 1 && t.bias.format &&
+        t.bias.row_stride * 8 != fpg_storage_bits(t.bias.format)) {
+        return FPG_FAIL(FPG_UNSUPPORTED, "bias: its elements must follow each other in memory");
+    }
+    t.bias.transposed = false;
+    call->device = t.d.device;
+    call->stream = ours.stream;
+    call->workspace = ours.workspace;
+    call->workspace_bytes = ours.workspace_bytes;
+    call->is_transposed = t.d.transposed;
+    FPG_TRY(read_scalars(&ours, purpose, call));
+    FPG_TRY(fpg_draws_for(&t.d, ours.seed, ours.offset, ours.offset_counter, &call->job.draws));
+    if (call->is_transposed) {
+        t = (operands){fpg_transpose(t.b), fpg_transpose(t.a), fpg_transpose(t.c),
+                       fpg_transpose(t.bias), fpg_transpose(t.d)};
+    }
+    call->formats =
+        (fpg_gemm_formats){t.a.format, t.b.format, t.d.format, t.c.format, t.bias.format};
+    call->job.shape = fpg_shape_of(&t.d);
+    call->job.depth = t.a.columns;
+    call->job.a = fpg_view_of(&t.a);
+    call->job.b = fpg_view_of(&t.b);
+    call->job.c = fpg_view_of(&t.c);
+    call->job.bias = fpg_view_of(&t.bias); // its one line repeats, at a stride of zero
+    call->job.d = fpg_view_of(&t.d);
+    return FPG_OK;
+}
+
+static bool same_transpositions(const fpg_gemm_call *a, const fpg_gemm_call *b) {
+    return a->is_transposed == b->is_transposed && a->job.a.transposed == b->job.a.transposed &&
+           a->job.b.transposed == b->job.b.transposed && a->job.c.transposed == b->job.c.transposed;
+}
+
+static fpg_shape callers_shape(const fpg_gemm_call *call) {
+    const fpg_shape shape = call->job.shape;
+    return call->is_transposed ? (fpg_shape){shape.batches, shape.columns, shape.rows} : shape;
+}
+
+fpg_status fpg_check_covered(const fpg_gemm_call *planned, const fpg_gemm_call *call) {
+    if (call->device != planned->device || call->scalars != planned->scalars) {
+        return FPG_INVALID("the plan has its tensors or its scalars on another device");
+    }
+    if (call->is_transposed == planned->is_transposed &&
+        memcmp(&call->formats, &planned->formats, sizeof call->formats) != 0) {
+        return FPG_INVALID("the plan is for other formats, or for another choice of C and bias");
+    }
+    if (!same_transpositions(planned, call)) {
+        return FPG_INVALID("the plan is for other transpositions");
+    }
+    const fpg_shape most = callers_shape(planned);
+    const fpg_shape shape = callers_shape(call);
+    if (shape.batches > most.batches || shape.rows > most.rows || shape.columns != most.columns ||
+        call->job.depth != planned->job.depth) {
+        return FPG_INVALID("the plan covers up to %" PRId64 " batches of M <= %" PRId64
+                           ", N = %" PRId64 ", K = %" PRId64 ", not %" PRId64 " of M = %" PRId64
+                           ", N = %" PRId64 ", K = %" PRId64,
+                           most.batches, most.rows, most.columns, planned->job.depth, shape.batches,
+                           shape.rows, shape.columns, call->job.depth);
+    }
+    return FPG_OK;
+}
+
+double fpg_error_bound(int64_t roundings, double unit) {
+    return expm1((double)roundings * unit);
+}
+
+double fpg_f32_error_bound(int64_t depth) {
+    return fpg_error_bound(depth + 4, 0x1p-24);
+}

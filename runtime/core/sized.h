@@ -1,0 +1,11 @@
+// The public structs that start with their size.
+#pragma once
+
+#include <fpgen/fpgen.h>
+
+// Copies the caller's struct into ours. NULL, like a struct that is all zero, gives the defaults.
+// No struct has grown yet: the first that does must accept its older sizes here.
+fpg_status fpg_read_sized(const void *theirs, void *ours, size_t our_size, const char *what);
+
+// Copies our struct into the caller's, and zeroes any members that this release does not know.
+fpg_status fpg_write_sized(const void *ours, size_t our_size, void *theirs, const char *what);

@@ -1,0 +1,22 @@
+#include "cpu/blas.h"
+
+#include <pthread.h>
+
+static fpg_blas opened;
+
+static void open_blas(void) {
+    static const char *const names[] = {"libopenblas.so.0", "libblis.so.4", "libcblas.so.3",
+                                        "libblas.so.3", NULL};
+    static const fpg_symbol symbols[] = {{"cblas_sgemm", offsetof(fpg_blas, sgemm)}};
+    const fpg_status status =
+        fpg_library_open(&opened.library, names, symbols, FPG_COUNT(symbols), &opened);
+    fpg_library_settle(&opened.library, status, "no CBLAS library",
+                       "Install OpenBLAS (libopenblas0 on Debian and Ubuntu) for faster products");
+}
+
+fpg_status fpg_blas_get(const fpg_blas **blas) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_blas);
+    *blas = &opened;
+    return fpg_library_status(&opened.library);
+}

@@ -1,0 +1,101 @@
+#include "cpu/kernels.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the CPU kernels need a little-endian machine"
+#endif
+
+enum {
+    MOST_THREADS = 1024
+};
+
+static const fpg_isa built_isas[] = {
+    {"scalar", &fpg_scalar_kernels},
+#if defined(__x86_64__)
+    {"avx2", &fpg_avx2_kernels},
+    {"avx512", &fpg_avx512_kernels},
+#elif defined(__aarch64__)
+    {"neon", &fpg_neon_kernels},
+#endif
+};
+
+static fpg_cpu chosen;
+static char failure[256];
+
+size_t fpg_cpu_isas(const fpg_isa **isas) {
+    *isas = built_isas;
+#if defined(__x86_64__)
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2")) {
+        return 1;
+    }
+    if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
+        !__builtin_cpu_supports("avx512vl")) {
+        return 2;
+    }
+#endif
+    return FPG_COUNT(built_isas);
+}
+
+static void choose_isa(void) {
+    const fpg_isa *isas = NULL;
+    const size_t count = fpg_cpu_isas(&isas);
+    const char *wanted = getenv("FPGEN_ISA");
+    chosen.isa = &isas[count - 1];
+    if (!wanted || !*wanted) {
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (strcasecmp(wanted, isas[i].name) == 0) {
+            chosen.isa = &isas[i];
+            return;
+        }
+    }
+    int length =
+        snprintf(failure, sizeof failure, "FPGEN_ISA is `%.40s`, but this CPU runs", wanted);
+    for (size_t i = 0; i < count; i++) {
+        length += snprintf(failure + length, sizeof failure - (size_t)length, "%s %s", i ? "," : "",
+                           isas[i].name);
+    }
+}
+
+static void choose_threads(void) {
+    const char *wanted = getenv("FPGEN_THREADS");
+    char *end = NULL;
+    const long count = wanted && *wanted ? strtol(wanted, &end, 10) : 0;
+    if (end && (*end || count < 1 || count > MOST_THREADS)) {
+        snprintf(failure, sizeof failure, "FPGEN_THREADS is `%.40s`, not a number from 1 to %d",
+                 wanted, MOST_THREADS);
+    }
+    chosen.threads = 1;
+#ifdef _OPENMP
+    chosen.threads = count ? (int)count : omp_get_max_threads();
+#endif
+}
+
+// OpenMP's threads do not survive a fork, and a child that waited for them would hang.
+static void forget_threads(void) {
+    chosen.threads = 1;
+}
+
+static void choose(void) {
+    choose_isa();
+    choose_threads();
+    pthread_atfork(NULL, NULL, forget_threads);
+    fpg_log("CPU path: %s, %d threads", chosen.isa->name, chosen.threads);
+}
+
+fpg_status fpg_cpu_get(fpg_cpu *cpu) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose);
+    *cpu = chosen;
+    return failure[0] ? FPG_INVALID("%s", failure) : FPG_OK;
+}

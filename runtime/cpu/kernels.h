@@ -1,0 +1,59 @@
+// The loops that each instruction set provides, and the choice between the sets.
+#pragma once
+
+#include "codec.h"
+#include "core/error.h"
+
+// Every loop but add_multiple takes whole steps of this many elements, at any alignment.
+enum {
+    FPG_STEP = 64
+};
+
+// The random positions of a run of elements: first, first + step, and so on.
+typedef struct fpg_run_draws {
+    uint64_t key;
+    uint64_t first;
+    uint64_t step;
+} fpg_run_draws;
+
+// `words` are storage words, each in the smallest of 8, 16 and 32 bits that holds it.
+// `draws` is NULL unless the rounding is stochastic.
+typedef void fpg_encoder(const fpg_codec *f, const uint8_t *values, uint8_t *words, size_t count,
+                         const fpg_run_draws *draws);
+
+typedef struct fpg_kernels {
+    fpg_encoder *encode_f32;
+    fpg_encoder *encode_f64;
+    void (*decode)(const fpg_codec *f, const uint8_t *words, uint8_t *floats, size_t count);
+    void (*widen)(const uint8_t *floats, uint8_t *doubles, size_t count);
+    // Between words and a dense bit stream. Packing spoils the words.
+    void (*pack)(uint32_t bits, uint8_t *words, uint8_t *stream, size_t count);
+    void (*unpack)(uint32_t bits, const uint8_t *stream, uint8_t *words, size_t count);
+    // sums[i] += factor x row[i]
+    void (*add_multiple)(float factor, const float *row, float *sums, size_t count);
+} fpg_kernels;
+
+extern const fpg_kernels fpg_scalar_kernels, fpg_avx2_kernels, fpg_avx512_kernels, fpg_neon_kernels;
+
+static inline uint32_t fpg_word_bits(uint32_t storage_bits) {
+    if (storage_bits <= 16) {
+        return storage_bits <= 8 ? 8 : 16;
+    }
+    return storage_bits <= 32 ? 32 : 64;
+}
+
+typedef struct fpg_isa {
+    const char *name;
+    const fpg_kernels *kernels;
+} fpg_isa;
+
+// The instruction sets that this CPU runs, slowest first.
+size_t fpg_cpu_isas(const fpg_isa **isas);
+
+typedef struct fpg_cpu {
+    const fpg_isa *isa;
+    int threads;
+} fpg_cpu;
+
+// The fastest instruction set and every core, unless FPGEN_ISA or FPGEN_THREADS says otherwise.
+fpg_status fpg_cpu_get(fpg_cpu *cpu);

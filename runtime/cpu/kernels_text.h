@@ -1,0 +1,187 @@
+// The loops of kernels.h, written once. Each instruction set's file includes this after its
+// helpers.
+#pragma once
+
+#include "cpu/kernels.h"
+#include "cpu/packing_text.h"
+#include "encode.h"
+#include "random.h"
+
+// The hardware prefetcher stops at every page, and a loop this long cannot run far enough ahead.
+enum {
+    PREFETCH_BYTES = 2048
+};
+
+FPG_INLINE const void *ahead_of(const uint8_t *address) {
+    return (const void *)((uintptr_t)address + PREFETCH_BYTES); // NOLINT(performance-no-int-to-ptr)
+}
+
+FPG_INLINE fpg_lanes load_words(const uint8_t *words, size_t index, size_t bits) {
+    const uint8_t *from = words + index * (bits / 8);
+    if (bits < 32) {
+        return bits == 8 ? load_8(from) : load_16(from);
+    }
+    fpg_lanes lanes;
+    memcpy(&lanes, from, sizeof lanes);
+    return lanes;
+}
+
+FPG_INLINE void store_words(uint8_t *words, size_t index, size_t bits, fpg_lanes lanes) {
+    uint8_t *to = words + index * (bits / 8);
+    if (bits == 8) {
+        store_8(to, lanes);
+    } else if (bits == 16) {
+        store_16(to, lanes);
+    } else {
+        memcpy(to, &lanes, sizeof lanes);
+    }
+}
+
+// The halves of one 64-bit number for each lane. Compilers turn these loops into shuffles.
+FPG_INLINE void split_wide(const void *numbers, fpg_wide *wide) {
+    uint32_t pairs[FPG_LANES][2];
+    uint32_t low[FPG_LANES];
+    uint32_t high[FPG_LANES];
+    memcpy(pairs, numbers, sizeof pairs);
+    for (size_t lane = 0; lane < FPG_LANES; lane++) {
+        low[lane] = pairs[lane][0];
+        high[lane] = pairs[lane][1];
+    }
+    memcpy(&wide->low, low, sizeof low);
+    memcpy(&wide->high, high, sizeof high);
+}
+
+FPG_INLINE void join_wide(const fpg_wide *wide, void *numbers) {
+    uint32_t pairs[FPG_LANES][2];
+    uint32_t low[FPG_LANES];
+    uint32_t high[FPG_LANES];
+    memcpy(low, &wide->low, sizeof low);
+    memcpy(high, &wide->high, sizeof high);
+    for (size_t lane = 0; lane < FPG_LANES; lane++) {
+        pairs[lane][0] = low[lane];
+        pairs[lane][1] = high[lane];
+    }
+    memcpy(numbers, pairs, sizeof pairs);
+}
+
+FPG_INLINE void first_positions(const fpg_run_draws *draws, fpg_wide *positions) {
+    uint64_t numbers[FPG_LANES];
+    for (size_t lane = 0; lane < FPG_LANES; lane++) {
+        numbers[lane] = draws->first + lane * draws->step;
+    }
+    split_wide(numbers, positions);
+}
+
+FPG_INLINE void advance(fpg_wide *positions, uint64_t distance) {
+    positions->low += (uint32_t)distance;
+    positions->high += (uint32_t)(distance >> 32);
+    positions->high += fpg_select(positions->low < (uint32_t)distance, 1u, 0u);
+}
+
+FPG_INLINE void encode_loop(const fpg_codec *f, const uint8_t *values, size_t value_bits,
+                            uint8_t *words, size_t word_bits, size_t count,
+                            const fpg_run_draws *draws) {
+    const fpg_run_draws run = draws ? *draws : (fpg_run_draws){0};
+    fpg_wide positions;
+    first_positions(&run, &positions);
+    for (size_t i = 0; i < count; i += FPG_LANES) {
+        __builtin_prefetch(ahead_of(values + i * (value_bits / 8)));
+        fpg_number x;
+        if (value_bits == 64) {
+            fpg_wide wide;
+            split_wide(values + 8 * i, &wide);
+            fpg_read_f64(f, &wide, &x);
+        } else {
+            fpg_read_f32(f, load_words(values, i, 32), &x);
+        }
+        const fpg_lanes random = fpg_random_bits(run.key, positions.high, positions.low);
+        store_words(words, i, word_bits, fpg_encode(f, &x, draws ? &random : NULL));
+        advance(&positions, FPG_LANES * run.step);
+    }
+}
+
+FPG_INLINE void encode_to_width(const fpg_codec *f, const uint8_t *floats, uint8_t *words,
+                                size_t count) {
+    if (f->storage_bits <= 8) {
+        encode_loop(f, floats, 32, words, 8, count, NULL);
+    } else if (f->storage_bits <= 16) {
+        encode_loop(f, floats, 32, words, 16, count, NULL);
+    } else {
+        encode_loop(f, floats, 32, words, 32, count, NULL);
+    }
+}
+
+// Most formats are signed, have subnormals and round to nearest even. The test of that lets the
+// compiler build a second loop without the other cases.
+FPG_INLINE bool is_ordinary(const fpg_codec *f) {
+    return f->rounds_to_even && f->is_signed && !f->is_aligned_high && !f->has_normals_below_f32 &&
+           !f->lowest_binade_is_normal && !f->flushes_subnormals && !f->rounding_limits_overflow &&
+           !f->decode_denormalises;
+}
+
+// Each loop works on a copy of the codec, which no store through a byte pointer can change.
+static void encode_f32(const fpg_codec *codec, const uint8_t *floats, uint8_t *words, size_t count,
+                       const fpg_run_draws *draws) {
+    const fpg_codec f = *codec;
+    if (draws) {
+        encode_loop(&f, floats, 32, words, fpg_word_bits(f.storage_bits), count, draws);
+    } else if (is_ordinary(&f)) { // NOLINT(bugprone-branch-clone)
+        encode_to_width(&f, floats, words, count);
+    } else {
+        encode_to_width(&f, floats, words, count);
+    }
+}
+
+static void encode_f64(const fpg_codec *codec, const uint8_t *doubles, uint8_t *words, size_t count,
+                       const fpg_run_draws *draws) {
+    const fpg_codec f = *codec;
+    if (draws) {
+        encode_loop(&f, doubles, 64, words, fpg_word_bits(f.storage_bits), count, draws);
+    } else {
+        encode_loop(&f, doubles, 64, words, fpg_word_bits(f.storage_bits), count, NULL);
+    }
+}
+
+FPG_INLINE void decode_loop(const fpg_codec *f, const uint8_t *words, size_t word_bits,
+                            uint8_t *floats, size_t count) {
+    for (size_t i = 0; i < count; i += FPG_LANES) {
+        __builtin_prefetch(ahead_of(floats + 4 * i));
+        store_words(floats, i, 32, fpg_decode(f, load_words(words, i, word_bits)));
+    }
+}
+
+static void decode(const fpg_codec *codec, const uint8_t *words, uint8_t *floats, size_t count) {
+    const fpg_codec f = *codec;
+    if (f.storage_bits <= 8) {
+        decode_loop(&f, words, 8, floats, count);
+    } else if (f.storage_bits <= 16) {
+        decode_loop(&f, words, 16, floats, count);
+    } else {
+        decode_loop(&f, words, 32, floats, count);
+    }
+}
+
+static void widen(const uint8_t *floats, uint8_t *doubles, size_t count) {
+    for (size_t i = 0; i < count; i += FPG_LANES) {
+        fpg_wide wide;
+        fpg_widen(load_words(floats, i, 32), &wide);
+        join_wide(&wide, doubles + 8 * i);
+    }
+}
+
+static void add_multiple(float factor, const float *row, float *sums, size_t count) {
+    size_t i = 0;
+    for (; i + FPG_LANES <= count; i += FPG_LANES) {
+        fpg_floats terms;
+        fpg_floats total;
+        memcpy(&terms, row + i, sizeof terms);
+        memcpy(&total, sums + i, sizeof total);
+        total += factor * terms;
+        memcpy(sums + i, &total, sizeof total);
+    }
+    for (; i < count; i++) {
+        sums[i] += factor * row[i];
+    }
+}
+
+const fpg_kernels FPG_KERNELS = {encode_f32, encode_f64, decode, widen, pack, unpack, add_multiple};

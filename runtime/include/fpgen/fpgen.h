@@ -1,0 +1,272 @@
+/* fpgen's runtime: casts and matrix products in any number format, on the CPU and on CUDA GPUs.
+ *
+ * Every call is safe from any thread. One that fails returns a status other than FPG_OK and leaves
+ * the cause in fpg_last_error(). A struct that starts with `size` takes sizeof itself there, so
+ * that later releases can add members. In options, zero means the default.
+ */
+#ifndef FPG_FPGEN_H
+#define FPG_FPGEN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Grows with each release that adds to this header. */
+#define FPG_API_VERSION 1
+
+#define FPG_API __attribute__((visibility("default")))
+
+typedef enum fpg_status {
+    FPG_OK = 0,
+    FPG_INVALID_ARGUMENT = 1, /* nothing was written */
+    FPG_UNSUPPORTED = 2,      /* valid, but not on the route or device asked for */
+    FPG_UNAVAILABLE = 3,      /* no GPU, or a library is missing */
+    FPG_OUT_OF_MEMORY = 4,
+    FPG_DEVICE_ERROR = 5 /* the CUDA driver, NVRTC or cuBLASLt failed */
+} fpg_status;
+
+/* The cause of this thread's latest failure. Valid until the thread's next call. */
+FPG_API const char *fpg_last_error(void);
+
+/* The library's release, as "MAJOR.MINOR.PATCH". */
+FPG_API const char *fpg_version(void);
+
+/* ---- Formats ---- */
+
+/* Immutable, and valid until the process ends. */
+typedef struct fpg_format fpg_format;
+
+typedef enum fpg_rounding {
+    FPG_ROUND_DEFAULT = 0, /* in a spec, nearest even; in a call, the spec's */
+    FPG_ROUND_NEAREST_EVEN = 1,
+    FPG_ROUND_NEAREST_AWAY = 2,
+    FPG_ROUND_TOWARD_ZERO = 3,
+    FPG_ROUND_UP = 4,
+    FPG_ROUND_DOWN = 5,
+    FPG_ROUND_TO_ODD = 6,
+    FPG_ROUND_STOCHASTIC = 7
+} fpg_rounding;
+
+typedef enum fpg_saturation {
+    FPG_SATURATE_DEFAULT = 0, /* in a spec, off; in a call, the spec's */
+    FPG_SATURATE_OFF = 1,
+    FPG_SATURATE_ON = 2,
+    FPG_SATURATE_KEEP_INF = 3
+} fpg_saturation;
+
+typedef enum fpg_nan {
+    FPG_NAN_IEEE = 0,
+    FPG_NAN_ALL_ONES = 1,
+    FPG_NAN_NEGATIVE_ZERO = 2,
+    FPG_NAN_NONE = 3
+} fpg_nan;
+
+typedef enum fpg_lowest_binade {
+    FPG_LOWEST_SUBNORMAL = 0,
+    FPG_LOWEST_FLUSH = 1,
+    FPG_LOWEST_NORMAL = 2,
+    FPG_LOWEST_NORMAL_WITH_ZERO = 3
+} fpg_lowest_binade;
+
+/* A `kind: float` spec, key for key. */
+typedef struct fpg_float_spec {
+    size_t size;
+    const char *name; /* a C identifier of up to 63 characters */
+    int32_t exponent_bits;
+    int32_t mantissa_bits;
+    int32_t bias;         /* 0 asks for the default, unless bias_is_zero */
+    int32_t storage_bits; /* 0: the format's width */
+    fpg_nan nan;
+    fpg_lowest_binade lowest_binade;
+    fpg_saturation saturation;
+    fpg_rounding rounding;
+    bool bias_is_zero;
+    bool is_unsigned;
+    bool infinity; /* FPG_NAN_IEEE implies it */
+    bool align_high;
+    uint32_t reserved; /* 0 */
+} fpg_float_spec;
+
+/* Equal specs give the same handle. There is nothing to free. */
+FPG_API fpg_status fpg_float_format(const fpg_float_spec *spec, const fpg_format **format);
+
+/* C's float and double. double is for casts only. */
+FPG_API const fpg_format *fpg_f32(void);
+FPG_API const fpg_format *fpg_f64(void);
+
+typedef struct fpg_format_info {
+    size_t size;
+    const char *name;
+    int32_t bits;
+    int32_t storage_bits;
+    double max;
+    double min_normal;
+    double min_positive;
+    double epsilon;
+} fpg_format_info;
+
+/* Fills `info`, whose size the caller has set. */
+FPG_API fpg_status fpg_format_get_info(const fpg_format *format, fpg_format_info *info);
+
+/* The bytes of a packed row, or -1 without a format or with a count outside 0 to 2^56. */
+FPG_API int64_t fpg_row_bytes(const fpg_format *format, int64_t elements);
+
+/* ---- Devices, memory and streams ---- */
+
+/* FPG_CUDA means the context of the call's stream. For the null stream that is the thread's
+ * current context, or else the primary context of GPU 0. */
+typedef enum fpg_device {
+    FPG_CPU = 0,
+    FPG_CUDA = 1
+} fpg_device;
+
+/* The same type as CUstream and cudaStream_t. NULL is the default stream. The CPU ignores it. */
+typedef struct CUstream_st *fpg_stream;
+
+/* FPG_OK if casts and products can run on the device. */
+FPG_API fpg_status fpg_device_check(fpg_device device);
+
+/* Memory aligned to 256 bytes. Zero bytes give NULL. */
+FPG_API fpg_status fpg_alloc(fpg_device device, size_t bytes, void **memory);
+FPG_API fpg_status fpg_free(fpg_device device, void *memory);
+
+/* Copies in stream order. Waits for the copy unless both sides are on the GPU. */
+FPG_API fpg_status fpg_copy(fpg_device source_device, const void *source,
+                            fpg_device destination_device, void *destination, size_t bytes,
+                            fpg_stream stream);
+
+/* For the CPU, the stream is NULL and the other two calls do nothing. */
+FPG_API fpg_status fpg_stream_create(fpg_device device, fpg_stream *stream);
+FPG_API fpg_status fpg_stream_wait(fpg_device device, fpg_stream stream);
+FPG_API fpg_status fpg_stream_destroy(fpg_device device, fpg_stream stream);
+
+/* ---- Tensors ---- */
+
+/* A view of `batches` matrices. Start from fpg_matrix(): every member means what it says, so
+ * zero batches are none, and a stride of zero repeats a row or a matrix. */
+typedef struct fpg_tensor {
+    size_t size;
+    void *data;
+    const fpg_format *format;
+    fpg_device device;
+    bool transposed; /* memory holds the transpose, whose rows are this tensor's columns */
+    int64_t batches;
+    int64_t rows;
+    int64_t columns;
+    int64_t row_stride; /* bytes between rows in memory; may be negative, as may the next */
+    int64_t batch_stride;
+} fpg_tensor;
+
+/* One dense, row-major matrix. Set `batches` for a dense stack of them. */
+static inline fpg_tensor fpg_matrix(fpg_device device, const void *data, const fpg_format *format,
+                                    int64_t rows, int64_t columns) {
+    const int64_t row_bytes = fpg_row_bytes(format, columns);
+    const int64_t bytes = (int64_t)((uint64_t)rows * (uint64_t)row_bytes);
+    const fpg_tensor matrix = {
+        sizeof(fpg_tensor), (void *)data, format, device, false, 1, rows, columns, row_bytes, bytes,
+    };
+    return matrix;
+}
+
+/* The transpose, over the same memory. */
+static inline fpg_tensor fpg_transpose(fpg_tensor tensor) {
+    const int64_t rows = tensor.rows;
+    tensor.rows = tensor.columns;
+    tensor.columns = rows;
+    tensor.transposed = !tensor.transposed;
+    return tensor;
+}
+
+/* ---- Casts ---- */
+
+typedef struct fpg_cast_options {
+    size_t size;
+    fpg_stream stream;
+    fpg_rounding rounding;
+    fpg_saturation saturation;
+    /* Stochastic rounding draws from (seed, offset + *offset_counter + the element's index). */
+    uint64_t seed;
+    uint64_t offset;
+    const uint64_t *offset_counter; /* in the tensors' memory, or NULL */
+} fpg_cast_options;
+
+/* Converts every element with one rounding. The tensors have one shape and one device, and either
+ * do not overlap or occupy exactly the same bits. `options` may be NULL. */
+FPG_API fpg_status fpg_cast(const fpg_tensor *source, const fpg_tensor *destination,
+                            const fpg_cast_options *options);
+
+/* Compiles and loads what that fpg_cast needs, so that it only launches. Reads no data. */
+FPG_API fpg_status fpg_cast_prepare(const fpg_tensor *source, const fpg_tensor *destination,
+                                    const fpg_cast_options *options);
+
+/* ---- Matrix products ---- */
+
+/* D = alpha x A x B + beta x C + bias, summed in f32 and rounded once to D's format.
+ * An input with one batch serves every batch of D. */
+typedef struct fpg_gemm_args {
+    size_t size;
+    const fpg_tensor *a;    /* M x K */
+    const fpg_tensor *b;    /* K x N */
+    const fpg_tensor *c;    /* M x N, or NULL; may be D itself */
+    const fpg_tensor *bias; /* 1 x N, or NULL */
+    const fpg_tensor *d;    /* M x N */
+    const float *alpha;     /* NULL means 1 */
+    const float *beta;      /* NULL means 1; at 0, C is not read */
+    fpg_device scalars;     /* where alpha and beta live */
+    fpg_stream stream;
+    void *workspace;
+    size_t workspace_bytes;
+    uint64_t seed; /* these three as in fpg_cast_options */
+    uint64_t offset;
+    const uint64_t *offset_counter;
+} fpg_gemm_args;
+
+typedef enum fpg_route {
+    FPG_ROUTE_AUTO = 0,
+    FPG_ROUTE_GENERATED = 1, /* fpgen's own kernel */
+    FPG_ROUTE_VENDOR = 2     /* cuBLASLt on the GPU, CBLAS on the CPU */
+} fpg_route;
+
+typedef struct fpg_gemm_options {
+    size_t size;
+    fpg_route route;
+    fpg_rounding rounding; /* of D */
+    fpg_saturation saturation;
+    uint32_t reserved; /* 0 */
+} fpg_gemm_options;
+
+/* Immutable: threads may share one, each with its own workspace. */
+typedef struct fpg_gemm_plan fpg_gemm_plan;
+
+/* Picks a route for products like `largest`, and compiles and loads it. The plan fixes the
+ * formats, the transpositions, N, K and which terms there are. A run may have fewer rows or
+ * batches, and other pointers and strides. Reads no data, so the pointers may be NULL here. */
+FPG_API fpg_status fpg_gemm_plan_create(const fpg_gemm_args *largest,
+                                        const fpg_gemm_options *options, fpg_gemm_plan **plan);
+FPG_API void fpg_gemm_plan_destroy(fpg_gemm_plan *plan);
+
+typedef struct fpg_gemm_plan_info {
+    size_t size;
+    size_t workspace_bytes; /* what each run needs, on the tensors' device, at any alignment */
+    fpg_route route;
+    /* Before it is rounded to D's format, a result is within this much, times
+     * |alpha| sum |a||b| + |beta c| + |bias|, of the exact one. */
+    double error_bound;
+    const char *reason; /* the route and why, for people; lives as long as the plan */
+} fpg_gemm_plan_info;
+
+/* Fills `info`, whose size the caller has set. */
+FPG_API fpg_status fpg_gemm_plan_get_info(const fpg_gemm_plan *plan, fpg_gemm_plan_info *info);
+
+/* On the GPU this only launches, so a CUDA graph can capture it. */
+FPG_API fpg_status fpg_gemm_run(const fpg_gemm_plan *plan, const fpg_gemm_args *args);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,24 @@
+/* Formats from YAML at run time. Link libfpgen_spec, which brings libyaml, beside libfpgen. */
+#ifndef FPG_SPEC_H
+#define FPG_SPEC_H
+
+#include <fpgen/fpgen.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A spec's path (it holds a '/' or ends in .yaml or .yml), a shipped name such as "e4m3", or an
+ * ecosystem name such as "float8_e4m3fn". */
+FPG_API fpg_status fpg_format_load(const char *name_or_path, const fpg_format **format);
+
+/* A spec's text. `origin` stands for the file's name in messages and in the default `name`;
+ * NULL means "spec". */
+FPG_API fpg_status fpg_format_parse(const char *yaml, size_t bytes, const char *origin,
+                                    const fpg_format **format);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
