@@ -1,0 +1,47 @@
+find_package(Threads REQUIRED)
+find_package(OpenMP COMPONENTS C)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# What code inside the project needs in order to include the internal headers.
+add_library(fpgen_internal INTERFACE)
+target_include_directories(fpgen_internal INTERFACE . include ../templates)
+target_include_directories(fpgen_internal SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(fpgen_internal INTERFACE _GNU_SOURCE XXH_INLINE_ALL)
+target_compile_options(fpgen_internal INTERFACE
+    $<$<COMPILE_LANGUAGE:C>:-Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes>)
+
+file(GLOB sources CONFIGURE_DEPENDS api/*.c core/*.c cpu/*.c cuda/*.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(FILTER sources EXCLUDE REGEX "cpu/neon.c$")
+    set_source_files_properties(cpu/avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+    set_source_files_properties(cpu/avx512.c PROPERTIES
+        COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    list(FILTER sources EXCLUDE REGEX "cpu/avx(2|512).c$")
+else()
+    list(FILTER sources EXCLUDE REGEX "cpu/(avx2|avx512|neon).c$")
+endif()
+
+# The command and the tests link this archive, to reach what libfpgen does not export.
+add_library(fpgen_objects OBJECT ${sources})
+add_library(fpgen_static STATIC)
+add_library(fpgen SHARED)
+fpgen_embed(fpgen_objects fpg_templates ${PROJECT_SOURCE_DIR}/templates)
+target_compile_definitions(fpgen_objects PRIVATE FPG_VERSION="${PROJECT_VERSION}")
+target_link_libraries(fpgen_objects PUBLIC fpgen_internal Threads::Threads ${CMAKE_DL_LIBS} m)
+if(OpenMP_C_FOUND)
+    target_link_libraries(fpgen_objects PRIVATE OpenMP::OpenMP_C)
+else()
+    target_compile_options(fpgen_objects PRIVATE -Wno-unknown-pragmas)
+    message(WARNING "OpenMP was not found, so the CPU path will use one thread")
+endif()
+target_link_libraries(fpgen_static PUBLIC fpgen_objects)
+
+target_link_libraries(fpgen PRIVATE fpgen_objects)
+target_include_directories(fpgen PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# Never unloaded, since handles and threads outlive any dlclose.
+target_link_options(fpgen PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
+set_target_properties(fpgen PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

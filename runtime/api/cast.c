@@ -1,0 +1,28 @@
+#include "core/cast.h"
+#include "cpu/cast.h"
+#include "cuda/cast.h"
+
+static fpg_status cast(const fpg_tensor *source, const fpg_tensor *destination,
+                       const fpg_cast_options *options, fpg_purpose purpose) {
+    fpg_cast_call call;
+    FPG_TRY(fpg_read_cast(source, destination, options, purpose, &call));
+    if (call.device == FPG_CUDA) {
+        return fpg_gpu_cast_call(&call, purpose);
+    }
+    fpg_cpu cpu;
+    FPG_TRY(fpg_cpu_get(&cpu));
+    if (purpose == FPG_TO_RUN) {
+        fpg_cpu_cast(&cpu, call.from, call.to, &call.job);
+    }
+    return FPG_OK;
+}
+
+fpg_status fpg_cast(const fpg_tensor *source, const fpg_tensor *destination,
+                    const fpg_cast_options *options) {
+    return cast(source, destination, options, FPG_TO_RUN);
+}
+
+fpg_status fpg_cast_prepare(const fpg_tensor *source, const fpg_tensor *destination,
+                            const fpg_cast_options *options) {
+    return cast(source, destination, options, FPG_TO_PLAN);
+}

@@ -1,0 +1,98 @@
+#include <stdlib.h>
+
+#include "core/gemm.h"
+#include "core/sized.h"
+#include "cpu/gemm.h"
+#include "cuda/gemm.h"
+
+struct fpg_gemm_plan {
+    fpg_gemm_call largest;
+    const fpg_format *d; // under the plan's rounding and saturation
+    fpg_gemm_choice choice;
+    fpg_cpu_gemm cpu;
+    fpg_gpu_gemm gpu;
+};
+
+static size_t workspace_bytes(const fpg_gemm_plan *plan) {
+    const size_t aligned = plan->choice.workspace_bytes;
+    return aligned ? aligned + FPG_WORKSPACE_ALIGNMENT - 1 : 0;
+}
+
+static fpg_status fill_plan(const fpg_gemm_args *largest, const fpg_gemm_options *options,
+                            fpg_gemm_plan *plan) {
+    fpg_gemm_options ours;
+    FPG_TRY(fpg_read_sized(options, &ours, sizeof ours, "options"));
+    if ((unsigned)ours.route > FPG_ROUTE_VENDOR) {
+        return FPG_INVALID("options: %d is not a route", (int)ours.route);
+    }
+    if (ours.reserved) {
+        return FPG_INVALID("options: `reserved` must be 0");
+    }
+    FPG_TRY(fpg_read_gemm(largest, FPG_TO_PLAN, &plan->largest));
+    FPG_TRY(fpg_format_with(plan->largest.formats.d, ours.rounding, ours.saturation, &plan->d));
+    fpg_gemm_call call = plan->largest;
+    call.formats.d = plan->d;
+    return call.device == FPG_CUDA
+               ? fpg_gpu_gemm_plan(&call, ours.route, &plan->gpu, &plan->choice)
+               : fpg_cpu_gemm_plan(&call, ours.route, &plan->cpu, &plan->choice);
+}
+
+fpg_status fpg_gemm_plan_create(const fpg_gemm_args *largest, const fpg_gemm_options *options,
+                                fpg_gemm_plan **plan) {
+    if (!plan) {
+        return FPG_INVALID("plan is NULL");
+    }
+    fpg_gemm_plan *made = calloc(1, sizeof *made);
+    const fpg_status status = made ? fill_plan(largest, options, made) : FPG_NO_MEMORY();
+    if (status != FPG_OK) {
+        free(made);
+        return status;
+    }
+    fpg_log("planned %s", made->choice.reason);
+    *plan = made;
+    return FPG_OK;
+}
+
+void fpg_gemm_plan_destroy(fpg_gemm_plan *plan) {
+    free(plan);
+}
+
+fpg_status fpg_gemm_plan_get_info(const fpg_gemm_plan *plan, fpg_gemm_plan_info *info) {
+    if (!plan) {
+        return FPG_INVALID("plan is NULL");
+    }
+    const fpg_gemm_plan_info ours = {
+        .workspace_bytes = workspace_bytes(plan),
+        .route = plan->choice.route,
+        .error_bound = plan->choice.error_bound,
+        .reason = plan->choice.reason,
+    };
+    return fpg_write_sized(&ours, sizeof ours, info, "info");
+}
+
+static fpg_status align_workspace(const fpg_gemm_plan *plan, fpg_gemm_call *call) {
+    const size_t needed = workspace_bytes(plan);
+    const size_t given = call->workspace ? call->workspace_bytes : 0;
+    if (given < needed) {
+        return FPG_INVALID("the plan needs a workspace of %zu bytes, and has %zu", needed, given);
+    }
+    const size_t skipped = -(uintptr_t)call->workspace % FPG_WORKSPACE_ALIGNMENT;
+    call->workspace = needed ? call->workspace + skipped : NULL;
+    return FPG_OK;
+}
+
+fpg_status fpg_gemm_run(const fpg_gemm_plan *plan, const fpg_gemm_args *args) {
+    if (!plan) {
+        return FPG_INVALID("plan is NULL");
+    }
+    fpg_gemm_call call;
+    FPG_TRY(fpg_read_gemm(args, FPG_TO_RUN, &call));
+    FPG_TRY(fpg_check_covered(&plan->largest, &call));
+    if (fpg_elements(call.job.shape) == 0) {
+        return FPG_OK;
+    }
+    FPG_TRY(align_workspace(plan, &call));
+    call.formats.d = plan->d;
+    return call.device == FPG_CUDA ? fpg_gpu_gemm_run(&plan->gpu, &call)
+                                   : fpg_cpu_gemm_run(&plan->cpu, &call);
+}

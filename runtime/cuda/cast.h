@@ -1,0 +1,18 @@
+// Casts on the GPU.
+#pragma once
+
+#include "core/cast.h"
+#include "cuda/jit.h"
+
+typedef struct fpg_gpu_cast {
+    fpg_kernel kernel;
+    int64_t group;
+} fpg_gpu_cast;
+
+fpg_status fpg_gpu_cast_load(const fpg_gpu *gpu, const fpg_format *from, const fpg_format *to,
+                             bool transposed, fpg_gpu_cast *cast);
+fpg_status fpg_gpu_cast_launch(const fpg_gpu *gpu, const fpg_gpu_cast *cast,
+                               const fpg_cast_job *job);
+
+// Loads the call's kernel and, if the purpose is to run, launches it.
+fpg_status fpg_gpu_cast_call(const fpg_cast_call *call, fpg_purpose purpose);

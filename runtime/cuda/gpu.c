@@ -1,0 +1,97 @@
+#include "cuda/gpu.h"
+
+#include "core/table.h"
+
+enum {
+    LAST_DEFAULT_STREAM = 2, // NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD have no context
+    OLDEST_ARCHITECTURE = 75
+};
+
+static fpg_table gpus; // by context
+
+// Never released: its modules stay loaded, and other libraries in the process share it.
+static fpg_status primary_context(const fpg_driver *driver, void **context) {
+    static _Atomic(void *) primary;
+    *context = primary;
+    if (!*context) {
+        int device = 0;
+        FPG_TRY(fpg_driver_check(driver->device_get(&device, 0), "find GPU 0"));
+        FPG_TRY(fpg_driver_check(driver->primary_retain(context, device), "start GPU 0"));
+        primary = *context;
+    }
+    return FPG_OK;
+}
+
+static fpg_status read_attribute(const fpg_gpu *gpu, int attribute, int *value) {
+    return fpg_driver_check(gpu->driver->device_attribute(value, attribute, gpu->device),
+                            "describe the GPU");
+}
+
+static fpg_status describe(fpg_gpu *gpu) {
+    int major = 0;
+    int minor = 0;
+    int pageable = 0;
+    FPG_TRY(fpg_driver_check(gpu->driver->context_device(&gpu->device), "find the context's GPU"));
+    FPG_TRY(read_attribute(gpu, FPG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
+    FPG_TRY(read_attribute(gpu, FPG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
+    FPG_TRY(read_attribute(gpu, FPG_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &gpu->processors));
+    FPG_TRY(read_attribute(gpu, FPG_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                           &gpu->most_shared_bytes));
+    FPG_TRY(read_attribute(gpu, FPG_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, &pageable));
+    gpu->architecture = 10 * major + minor;
+    gpu->reads_host_memory = pageable;
+    if (gpu->architecture < OLDEST_ARCHITECTURE) {
+        return FPG_FAIL(FPG_UNAVAILABLE, "this GPU is sm_%d, and fpgen needs sm_%d or later",
+                        gpu->architecture, OLDEST_ARCHITECTURE);
+    }
+    return FPG_OK;
+}
+
+static fpg_status work_in_current(const fpg_driver *driver, void *context, fpg_stream stream,
+                                  fpg_gpu_work *work, void *argument) {
+    fpg_gpu gpu = {.driver = driver};
+    FPG_TRY(fpg_driver_check(driver->context_id(context, &gpu.context), "identify the context"));
+    const fpg_gpu *known = fpg_table_find(&gpus, &gpu.context, sizeof gpu.context);
+    if (known) {
+        gpu = *known;
+    } else {
+        FPG_TRY(describe(&gpu));
+        fpg_table_add(&gpus, &gpu.context, sizeof gpu.context, &gpu, sizeof gpu);
+    }
+    gpu.stream = stream;
+    return work(&gpu, argument);
+}
+
+fpg_status fpg_on_gpu(fpg_stream stream, fpg_gpu_work *work, void *argument) {
+    const fpg_driver *driver = NULL;
+    void *current = NULL;
+    FPG_TRY(fpg_driver_get(&driver));
+    FPG_TRY(fpg_driver_check(driver->context_current(&current), "find the current context"));
+    void *wanted = current;
+    if ((uintptr_t)stream > LAST_DEFAULT_STREAM) {
+        FPG_TRY(
+            fpg_driver_check(driver->stream_context(stream, &wanted), "find the stream's context"));
+    } else if (!current) {
+        FPG_TRY(primary_context(driver, &wanted));
+    }
+    if (wanted == current) {
+        return work_in_current(driver, wanted, stream, work, argument);
+    }
+    FPG_TRY(fpg_driver_check(driver->context_push(wanted), "enter the context"));
+    const fpg_status status = work_in_current(driver, wanted, stream, work, argument);
+    driver->context_pop(&wanted);
+    return status;
+}
+
+fpg_status fpg_check_reachable(const fpg_gpu *gpu, const void *pointer, const char *what) {
+    const fpg_driver *driver = gpu->driver;
+    void *mapped = NULL;
+    int capturing = 0; // what a graph allocates is not mapped until the graph runs
+    if (!pointer || gpu->reads_host_memory ||
+        driver->pointer_attribute(&mapped, FPG_CU_POINTER_ATTRIBUTE_DEVICE_POINTER, pointer) == 0 ||
+        (driver->stream_capturing(gpu->stream, &capturing) == 0 && capturing)) {
+        return FPG_OK;
+    }
+    return FPG_INVALID("%s is not in memory that this GPU can reach; see fpg_alloc and fpg_copy",
+                       what);
+}

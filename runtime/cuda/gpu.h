@@ -1,0 +1,23 @@
+// The GPU behind a call: its context, made current for as long as the call lasts.
+#pragma once
+
+#include "cuda/driver.h"
+
+typedef struct fpg_gpu {
+    const fpg_driver *driver;
+    fpg_stream stream;
+    unsigned long long context; // an ID, which unlike a handle is never used again
+    int device;
+    int architecture; // 90 for sm_90
+    int processors;
+    int most_shared_bytes;
+    bool reads_host_memory;
+} fpg_gpu;
+
+typedef fpg_status fpg_gpu_work(const fpg_gpu *gpu, void *argument);
+
+// Does the work in the stream's context, and leaves the thread's own as it was.
+fpg_status fpg_on_gpu(fpg_stream stream, fpg_gpu_work *work, void *argument);
+
+// Refuses memory that a kernel could not reach, since the fault would ruin the whole context.
+fpg_status fpg_check_reachable(const fpg_gpu *gpu, const void *pointer, const char *what);

@@ -1,0 +1,18 @@
+// From CUDA text to a kernel that is loaded in a context, and its launch.
+#pragma once
+
+#include "cuda/gpu.h"
+#include "geometry.h"
+
+typedef struct fpg_kernel {
+    void *function; // NULL where there is no kernel
+    int threads;
+    int shared_bytes;
+} fpg_kernel;
+
+// Looks in memory, then on disk, and only then compiles. Frees `source`.
+// A kernel stays loaded for as long as its context.
+fpg_status fpg_load_kernel(const fpg_gpu *gpu, char *source, int threads, int shared_bytes,
+                           fpg_kernel *kernel);
+
+fpg_status fpg_launch(const fpg_gpu *gpu, const fpg_kernel *kernel, fpg_grid grid, const void *job);

@@ -1,0 +1,130 @@
+#include "cuda/nvrtc.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/embedded.h"
+#include "cuda/driver.h"
+
+enum {
+    MOST_HEADERS = 64
+};
+
+static const char *const fixed_options[] = {"--std=c++17", "--ptxas-options=--verbose"};
+static fpg_nvrtc opened;
+
+// NVRTC opens its builtins by name, which fails if it was found outside the search path.
+static void open_builtins(void) {
+    const char *slash = strrchr(opened.library.path, '/');
+    char *path = NULL;
+    if (slash &&
+        asprintf(&path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - opened.library.path),
+                 opened.library.path, opened.major, opened.minor) >= 0) {
+        dlopen(path, RTLD_LAZY);
+        free(path);
+    }
+}
+
+static void open_nvrtc(void) {
+#define SYMBOL(member, symbol, parameters) {#symbol, offsetof(fpg_nvrtc, member)},
+    static const fpg_symbol symbols[] = {FPG_NVRTC_FUNCTIONS(SYMBOL)};
+    const fpg_status status =
+        fpg_open_toolkit_library(&opened.library, "libnvrtc", symbols, FPG_COUNT(symbols), &opened);
+    fpg_library_settle(&opened.library, status, "no NVRTC",
+                       "Install the CUDA Toolkit, 12 or 13, or its NVRTC package, and put "
+                       "libnvrtc.so on LD_LIBRARY_PATH");
+    if (status == FPG_OK) {
+        opened.version(&opened.major, &opened.minor);
+        open_builtins();
+    }
+}
+
+fpg_status fpg_nvrtc_get(const fpg_nvrtc **nvrtc) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_nvrtc);
+    *nvrtc = &opened;
+    return fpg_library_status(&opened.library);
+}
+
+// NVRTC matches a header by the name that the #include spells.
+static int create_program(const char *source, void **program) {
+    const char *names[MOST_HEADERS] = {"fpgen/kernels/kernels.cuh"};
+    const char *texts[MOST_HEADERS] = {fpg_find_file(fpg_templates, "kernels.cuh")};
+    int count = 1;
+    for (const fpg_file *file = fpg_templates; file->name && count < MOST_HEADERS; file++) {
+        names[count] = file->name;
+        texts[count++] = file->text;
+    }
+    return opened.create(program, source, "fpgen.cu", count, texts, names);
+}
+
+static char *read_log(void *program) {
+    size_t bytes = 0;
+    char *log = opened.log_size(program, &bytes) == 0 ? calloc(bytes + 1, 1) : NULL;
+    if (log) {
+        opened.log(program, log);
+    }
+    return log;
+}
+
+static fpg_status read_cubin(void *program, fpg_cubin *cubin) {
+    const bool exists = opened.cubin_size(program, &cubin->count) == 0 && cubin->count > 0;
+    cubin->bytes = exists ? malloc(cubin->count) : NULL;
+    if (!cubin->bytes || opened.cubin(program, cubin->bytes) != 0) {
+        free(cubin->bytes);
+        cubin->bytes = NULL;
+        return FPG_FAIL(FPG_DEVICE_ERROR, "NVRTC's cubin could not be read");
+    }
+    return FPG_OK;
+}
+
+fpg_status fpg_compile(const char *source, const char *architecture, fpg_cubin *cubin,
+                       char **report) {
+    const fpg_nvrtc *nvrtc = NULL;
+    void *program = NULL;
+    FPG_TRY(fpg_nvrtc_get(&nvrtc));
+    if (create_program(source, &program) != 0) {
+        return FPG_FAIL(FPG_DEVICE_ERROR, "NVRTC could not create a program");
+    }
+    char target[64];
+    snprintf(target, sizeof target, "--gpu-architecture=%s", architecture);
+    const char *const options[] = {target, fixed_options[0], fixed_options[1]};
+    const int result = nvrtc->compile(program, FPG_COUNT(options), options);
+    char *log = read_log(program);
+    const fpg_status status =
+        result == 0
+            ? read_cubin(program, cubin)
+            : FPG_FAIL(FPG_DEVICE_ERROR, "NVRTC %d.%d failed to compile for %s (error %d): %s",
+                       nvrtc->major, nvrtc->minor, architecture, result, log ? log : "");
+    nvrtc->destroy(&program);
+    if (report) {
+        *report = log;
+    } else {
+        free(log);
+    }
+    return status;
+}
+
+static void hash_text(XXH3_state_t *state, const char *text) {
+    XXH3_128bits_update(state, text, strlen(text) + 1);
+}
+
+fpg_status fpg_compile_key(const char *source, const char *architecture, XXH128_hash_t *key) {
+    const fpg_nvrtc *nvrtc = NULL;
+    FPG_TRY(fpg_nvrtc_get(&nvrtc));
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_128bits_reset_withSeed(&state, (uint64_t)nvrtc->major << 32 | (uint64_t)nvrtc->minor);
+    hash_text(&state, source);
+    hash_text(&state, architecture);
+    for (size_t i = 0; i < FPG_COUNT(fixed_options); i++) {
+        hash_text(&state, fixed_options[i]);
+    }
+    for (const fpg_file *file = fpg_templates; file->name; file++) {
+        hash_text(&state, file->text);
+    }
+    *key = XXH3_128bits_digest(&state);
+    return FPG_OK;
+}

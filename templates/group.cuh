@@ -1,0 +1,168 @@
+// A few neighbouring elements, held in registers as they lie in memory. A group fills whole bytes,
+// so no two threads ever write the same one.
+#pragma once
+
+#include "convert.cuh"
+#include "packed.h"
+
+// What one load or store moves.
+template <class Word, int WORDS>
+struct __attribute__((may_alias, aligned(sizeof(Word) * WORDS))) fpg_access {
+    Word words[WORDS];
+};
+
+template <int BYTES>
+struct fpg_access_of {
+    using type = fpg_access<uint32_t, BYTES / 4>;
+};
+
+template <>
+struct fpg_access_of<2> {
+    using type = fpg_access<uint16_t, 1>;
+};
+
+template <>
+struct fpg_access_of<1> {
+    using type = fpg_access<uint8_t, 1>;
+};
+
+// The widest access, up to 16 bytes, that divides a length.
+#define FPG_WIDEST_ACCESS(bytes) (((bytes) | 16) & -((bytes) | 16))
+
+// Every index is a constant once the loops are unrolled, which keeps `parts` in registers.
+template <int BITS, int COUNT>
+struct fpg_group {
+    static constexpr int bytes = BITS * COUNT / 8;
+    static constexpr int alignment = FPG_WIDEST_ACCESS(bytes);
+    static constexpr int word_bytes = alignment < 4 ? alignment : 4;
+    using access = typename fpg_access_of<alignment>::type;
+
+    uint32_t parts[(bytes + 3) / 4] = {};
+
+    FPG_DEVICE uint64_t get(int index) const {
+        const int first = index * BITS / 32;
+        const int offset = index * BITS % 32;
+        const uint64_t above = offset + BITS > 32 ? (uint64_t)parts[first + 1] << 32 : 0;
+        return (above | parts[first]) >> offset & ~(uint64_t)0 >> (64 - BITS);
+    }
+
+    // Once for each element.
+    FPG_DEVICE void put(int index, uint64_t word) {
+        const int first = index * BITS / 32;
+        const int offset = index * BITS % 32;
+        parts[first] |= (uint32_t)(word << offset);
+        if (offset + BITS > 32) {
+            parts[first + 1] |= (uint32_t)(word >> (32 - offset));
+        }
+    }
+
+    static FPG_DEVICE bool is_aligned(const uint8_t *address) {
+        return (size_t)address % alignment == 0;
+    }
+
+    FPG_DEVICE void load_aligned(const uint8_t *from) {
+        FPG_UNROLL
+        for (int i = 0; i < bytes / alignment; i++) {
+            const access loaded = reinterpret_cast<const access *>(from)[i];
+            FPG_UNROLL
+            for (int word = 0; word < alignment / word_bytes; word++) {
+                const int byte = i * alignment + word * word_bytes;
+                parts[byte / 4] |= (uint32_t)loaded.words[word] << byte % 4 * 8;
+            }
+        }
+    }
+
+    FPG_DEVICE void store_aligned(uint8_t *to) const {
+        FPG_UNROLL
+        for (int i = 0; i < bytes / alignment; i++) {
+            access stored;
+            FPG_UNROLL
+            for (int word = 0; word < alignment / word_bytes; word++) {
+                const int byte = i * alignment + word * word_bytes;
+                stored.words[word] = parts[byte / 4] >> byte % 4 * 8;
+            }
+            reinterpret_cast<access *>(to)[i] = stored;
+        }
+    }
+
+    // The first `count` elements, at any alignment.
+    FPG_DEVICE void load(const uint8_t *from, int count) {
+        if (count == COUNT && is_aligned(from)) {
+            return load_aligned(from);
+        }
+        FPG_UNROLL
+        for (int byte = 0; byte < bytes; byte++) {
+            if (8 * byte < count * BITS) {
+                parts[byte / 4] |= (uint32_t)from[byte] << byte % 4 * 8;
+            }
+        }
+    }
+
+    // Elements past `count` must be zero, since they pad the last byte.
+    FPG_DEVICE void store(uint8_t *to, int count) const {
+        if (count == COUNT && is_aligned(to)) {
+            return store_aligned(to);
+        }
+        FPG_UNROLL
+        for (int byte = 0; byte < bytes; byte++) {
+            if (8 * byte < count * BITS) {
+                to[byte] = (uint8_t)(parts[byte / 4] >> byte % 4 * 8);
+            }
+        }
+    }
+};
+
+// Where a group lies in a tensor. Its column is a multiple of the group's size.
+struct fpg_place {
+    int64_t batch, row, column;
+    int count;
+};
+
+template <class Format>
+FPG_DEVICE uint8_t *fpg_address(const fpg_view &view, const fpg_place &at) {
+    return fpg_line(&view, at.batch, at.row) + (at.column * fpg_bits<Format> >> 3);
+}
+
+template <class Format>
+FPG_DEVICE uint64_t fpg_read_one(const uint8_t *line, int64_t index) {
+    constexpr fpg_codec f = Format::codec();
+    if constexpr (fpg_bits<Format> % 8 == 0) {
+        fpg_group<fpg_bits<Format>, 1> one;
+        one.load(line + index * one.bytes, 1);
+        return one.get(0);
+    } else {
+        return fpg_get_word(&f, line, (size_t)index);
+    }
+}
+
+template <class Format, int COUNT, bool TRANSPOSED>
+FPG_DEVICE fpg_group<fpg_bits<Format>, COUNT> fpg_read(const fpg_view &view, const fpg_place &at) {
+    fpg_group<fpg_bits<Format>, COUNT> group;
+    if constexpr (TRANSPOSED) {
+        FPG_UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            if (i < at.count) {
+                group.put(i,
+                          fpg_read_one<Format>(fpg_line(&view, at.batch, at.column + i), at.row));
+            }
+        }
+    } else {
+        group.load(fpg_address<Format>(view, at), at.count);
+    }
+    return group;
+}
+
+template <class From, class To, int COUNT>
+FPG_DEVICE fpg_group<fpg_bits<To>, COUNT>
+fpg_convert_group(const fpg_group<fpg_bits<From>, COUNT> &source, const fpg_draws &draws,
+                  const fpg_place &at) {
+    const uint64_t first =
+        To::is_stochastic ? fpg_position(&draws, at.batch, at.row, at.column) : 0;
+    fpg_group<fpg_bits<To>, COUNT> result;
+    FPG_UNROLL
+    for (int i = 0; i < COUNT; i++) {
+        const uint64_t word = fpg_convert<From, To>(source.get(i), fpg_draw(draws, first, i));
+        result.put(i, i < at.count ? word : 0);
+    }
+    return result;
+}

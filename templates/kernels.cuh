@@ -1,0 +1,5 @@
+// The one header that a generated NAME.cu includes.
+#pragma once
+
+#include "cast.cuh"
+#include "gemm.cuh"
