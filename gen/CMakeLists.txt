@@ -1,0 +1,32 @@
+# The checks need the words of a spec for their messages, but no YAML.
+file(GLOB sources CONFIGURE_DEPENDS check/*.c)
+add_library(fpgen_check STATIC ${sources} spec/keywords.c)
+target_include_directories(fpgen_check PUBLIC .)
+target_link_libraries(fpgen_check PUBLIC fpgen_static)
+if(FPGEN_RUNTIME_ONLY)
+    return()
+endif()
+
+find_path(YAML_INCLUDE_DIR yaml.h REQUIRED)
+find_library(YAML_LIBRARY yaml REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS spec/*.c)
+add_library(fpgen_spec_objects OBJECT ${sources})
+fpgen_embed(fpgen_spec_objects fpg_shipped_specs ${PROJECT_SOURCE_DIR}/specs)
+target_include_directories(fpgen_spec_objects PUBLIC .)
+target_include_directories(fpgen_spec_objects SYSTEM PRIVATE ${YAML_INCLUDE_DIR})
+target_link_libraries(fpgen_spec_objects PUBLIC fpgen_internal ${YAML_LIBRARY})
+
+add_library(fpgen_spec SHARED ../runtime/core/files.c)
+target_link_libraries(fpgen_spec PUBLIC fpgen PRIVATE fpgen_spec_objects)
+set_target_properties(fpgen_spec PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME spec INSTALL_RPATH "$ORIGIN")
+
+file(GLOB sources CONFIGURE_DEPENDS emit/*.c bench/*.c)
+add_library(fpgen_generator STATIC ${sources})
+target_link_libraries(fpgen_generator PUBLIC fpgen_spec_objects fpgen_check)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(fpgen_cli ${sources})
+target_link_libraries(fpgen_cli PRIVATE fpgen_generator)
+set_target_properties(fpgen_cli PROPERTIES OUTPUT_NAME fpgen EXPORT_NAME cli)

@@ -1,0 +1,43 @@
+// Benchmarks: each times the product beside its baseline, checks its results, and prints one row.
+#pragma once
+
+#include "check/paths.h"
+#include "core/format.h"
+
+typedef struct fpg_bench {
+    bool is_quick; // small sizes, which show that it runs and nothing else
+    int wrong;     // rows whose results were wrong
+} fpg_bench;
+
+// Something to time. `run` may only queue its work on the device's default stream.
+typedef struct fpg_contender {
+    fpg_status (*run)(const void *state);
+    const void *state;
+    double amount; // of one run, in the row's unit times seconds
+    double rate;   // the result
+} fpg_contender;
+
+// Takes turns between the two, and gives each the rate of its median turn.
+fpg_status fpg_race(const fpg_bench *bench, fpg_device device, fpg_contender *product,
+                    fpg_contender *baseline);
+
+typedef struct fpg_bench_row {
+    char work[160];
+    char baseline[32];
+    const char *unit;
+    double target; // 0 if there is none
+    char fault[256];
+} fpg_bench_row;
+
+void fpg_print_heading(void);
+void fpg_print_row(fpg_bench *bench, const fpg_bench_row *row, double rate, double baseline_rate);
+
+// The ratio that casts of this format should reach, or 0 if there is no target.
+double fpg_cast_target(fpg_device device, const fpg_format *format);
+
+// From f32 and back, beside a plain copy. The CPU uses one thread.
+fpg_status fpg_bench_casts(fpg_bench *bench, fpg_device device, const fpg_format *format);
+
+// A square product on the GPU, beside cuBLASLt called directly in the operands' carriers.
+fpg_status fpg_bench_gemm(fpg_bench *bench, const fpg_format *a, const fpg_format *b,
+                          fpg_route route);

@@ -1,0 +1,44 @@
+// The conversion rules once more, slowly, in doubles. This shares no code with the kernels: it
+// reads only the spec's keys, and finds a code by searching among the values.
+#pragma once
+
+#include "core/format.h"
+
+typedef struct fpg_reference {
+    fpg_description spec;
+    uint32_t max_code;
+} fpg_reference;
+
+// Any format but f64.
+fpg_reference fpg_reference_for(const fpg_format *format);
+
+// The value of a code without its sign, as if no code were special and the exponent went on upward.
+double fpg_reference_magnitude(const fpg_reference *r, uint64_t code);
+
+double fpg_reference_decode(const fpg_reference *r, uint32_t word);
+
+// A number, and the two codes that it lies between. This part does not depend on the rounding.
+typedef struct fpg_bracket {
+    double x;
+    double low, high;
+    uint32_t low_code;
+} fpg_bracket;
+
+fpg_bracket fpg_reference_bracket(const fpg_reference *r, double x);
+
+// The word, by the rounding and saturation in `r`. Only stochastic rounding looks at `random`.
+uint32_t fpg_reference_round(const fpg_reference *r, const fpg_bracket *b, uint32_t random);
+uint32_t fpg_reference_encode(const fpg_reference *r, double x, uint32_t random);
+
+// The random bits of an element, as docs/conversions.md defines them.
+uint32_t fpg_reference_random(uint64_t seed, uint64_t position);
+
+// A word of up to 64 bits in a packed array. Storing needs its bits to be zero.
+uint64_t fpg_reference_load(const uint8_t *array, int64_t index, int64_t bits);
+void fpg_reference_store(uint8_t *array, int64_t index, int64_t bits, uint64_t word);
+
+// These take f64 too.
+uint64_t fpg_reference_word(const fpg_tensor *t, int64_t batch, int64_t row, int64_t column);
+double fpg_reference_value(const fpg_format *format, uint64_t word);
+uint64_t fpg_reference_convert(const fpg_format *from, const fpg_format *to, uint64_t word,
+                               uint32_t random);

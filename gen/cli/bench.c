@@ -1,0 +1,119 @@
+#include "bench/bench.h"
+
+#include <stdlib.h>
+
+#include "cli/cli.h"
+#include "spec/names.h"
+
+typedef struct {
+    fpg_bench bench;
+    bool on_cpu, on_gpu;
+    fpg_spec *specs; // the user's; with none, the standard set runs
+    int count;
+} request;
+
+static fpg_status load(const char *name, const fpg_format **format) {
+    fpg_spec spec = {0};
+    FPG_TRY(fpg_load_spec(name, &spec, stderr));
+    free(spec.description);
+    *format = spec.format;
+    return FPG_OK;
+}
+
+// The standard set is each shipped format that the device has a target for.
+static fpg_status bench_casts(request *r, fpg_device device) {
+    for (int i = 0; i < r->count; i++) {
+        FPG_TRY(fpg_bench_casts(&r->bench, device, r->specs[i].format));
+    }
+    for (const fpg_file *file = fpg_shipped_specs; r->count == 0 && file->name; file++) {
+        char name[FPG_NAME_BYTES];
+        const fpg_format *format = NULL;
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(file->name, "."), file->name);
+        FPG_TRY(load(name, &format));
+        if (fpg_cast_target(device, format) > 0) {
+            FPG_TRY(fpg_bench_casts(&r->bench, device, format));
+        }
+    }
+    return FPG_OK;
+}
+
+static fpg_status bench_product(request *r, const fpg_format *a, const fpg_format *b,
+                                fpg_route route) {
+    const fpg_status status = fpg_bench_gemm(&r->bench, a, b, route);
+    if (status == FPG_UNSUPPORTED || status == FPG_UNAVAILABLE) {
+        fprintf(stderr, "fpgen: skipped %s x %s: %s\n", a->description.name, b->description.name,
+                fpg_last_error());
+        return FPG_OK;
+    }
+    return status;
+}
+
+static fpg_status bench_products(request *r) {
+    static const struct {
+        const char *a, *b;
+        fpg_route route;
+    } standard[] = {
+        {"fp32", "fp32", FPG_ROUTE_AUTO},      {"tf32", "tf32", FPG_ROUTE_AUTO},
+        {"bf16", "bf16", FPG_ROUTE_AUTO},      {"fp16", "fp16", FPG_ROUTE_AUTO},
+        {"e4m3", "e4m3", FPG_ROUTE_AUTO},      {"e5m2", "e4m3", FPG_ROUTE_AUTO},
+        {"e3m4", "e3m4", FPG_ROUTE_AUTO},      {"bf16", "bf16", FPG_ROUTE_GENERATED},
+        {"e3m4", "e3m4", FPG_ROUTE_GENERATED}, {"tf32", "tf32", FPG_ROUTE_GENERATED},
+        {"fp32", "fp32", FPG_ROUTE_GENERATED},
+    };
+    for (int i = 0; i < r->count; i++) {
+        FPG_TRY(bench_product(r, r->specs[i].format, r->specs[i].format, FPG_ROUTE_AUTO));
+        FPG_TRY(bench_product(r, r->specs[i].format, r->specs[i].format, FPG_ROUTE_GENERATED));
+    }
+    for (size_t i = 0; r->count == 0 && i < FPG_COUNT(standard); i++) {
+        const fpg_format *a = NULL;
+        const fpg_format *b = NULL;
+        FPG_TRY(load(standard[i].a, &a));
+        FPG_TRY(load(standard[i].b, &b));
+        FPG_TRY(bench_product(r, a, b, standard[i].route));
+    }
+    return FPG_OK;
+}
+
+static fpg_status bench(request *r) {
+    const bool is_everywhere = !r->on_cpu && !r->on_gpu;
+    FPG_TRY(fpg_device_check(r->on_gpu ? FPG_CUDA : FPG_CPU));
+    fpg_print_heading();
+    if (r->on_cpu || is_everywhere) {
+        FPG_TRY(bench_casts(r, FPG_CPU));
+    }
+    if (is_everywhere && fpg_device_check(FPG_CUDA) != FPG_OK) {
+        fprintf(stderr, "fpgen: skipped the GPU: %s\n", fpg_last_error());
+    } else if (r->on_gpu || is_everywhere) {
+        FPG_TRY(bench_casts(r, FPG_CUDA));
+        FPG_TRY(bench_products(r));
+    }
+    return FPG_OK;
+}
+
+fpg_exit fpg_bench_verb(int argc, char **argv) {
+    static const struct option options[] = {{"cpu", no_argument, NULL, 'c'},
+                                            {"gpu", no_argument, NULL, 'g'},
+                                            {"quick", no_argument, NULL, 'q'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    request r = {0};
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (!strchr("cgq", option)) {
+            return fpg_other_option(option, argv);
+        }
+        r.on_cpu |= option == 'c';
+        r.on_gpu |= option == 'g';
+        r.bench.is_quick |= option == 'q';
+    }
+    r.count = argc - optind;
+    r.specs = fpg_load_specs(argv + optind, r.count);
+    if (!r.specs) {
+        return FPG_EXIT_FAILED;
+    }
+    const fpg_status status = bench(&r);
+    fpg_free_specs(r.specs, r.count);
+    if (status != FPG_OK) {
+        return fpg_failure("%s", fpg_last_error());
+    }
+    return r.bench.wrong ? FPG_EXIT_FAILED : FPG_EXIT_OK;
+}

@@ -1,0 +1,31 @@
+#include "cli/cli.h"
+#include "spec/names.h"
+
+fpg_exit fpg_print_help(void) {
+    fputs("fpgen turns a number format, written in YAML, into C conversions and CUDA kernels.\n"
+          "\n"
+          "usage: fpgen SPEC... [-o DIR] [--check]\n"
+          "       fpgen generate FORMAT... [-o DIR] [--check]\n"
+          "           Write NAME.h, NAME.c and NAME.cu for each into DIR (default: generated).\n"
+          "           --check writes nothing, and fails if they are stale.\n"
+          "       fpgen verify FORMAT...\n"
+          "           Check casts and products on each instruction set, and on the GPU if any.\n"
+          "       fpgen bench [FORMAT...] [--cpu | --gpu] [--quick]\n"
+          "           Time casts and products beside their baselines. --quick uses tiny sizes.\n"
+          "       fpgen doctor\n"
+          "           Show the CPU path, GPU, libraries and cache, and what to install.\n"
+          "       fpgen --help | --version\n"
+          "\n"
+          "A SPEC is a path that holds a `/` or ends in .yaml or .yml. A FORMAT is a SPEC, an\n"
+          "ecosystem name such as float8_e4m3fn, or a shipped name:",
+          stdout);
+    for (size_t i = 0; fpg_shipped_specs[i].name; i++) {
+        const char *name = fpg_shipped_specs[i].name;
+        printf("%s%.*s", i % 10 ? " " : "\n    ", (int)strcspn(name, "."), name);
+    }
+    fputs("\n\n"
+          "Environment: FPGEN_ISA, FPGEN_THREADS, FPGEN_CACHE_DIR, FPGEN_LOG.\n"
+          "Exit status: 0 success, 1 bad input or a failed check, 2 wrong usage.\n",
+          stdout);
+    return FPG_EXIT_OK;
+}

@@ -1,0 +1,19 @@
+// Generated files on disk: all are written, or none.
+#pragma once
+
+#include "cli/cli.h"
+
+typedef struct fpg_output {
+    char *path;
+    char *text;
+    char *staged;
+    bool is_fresh;
+} fpg_output;
+
+// Names each file that is missing or stale.
+fpg_exit fpg_check_outputs(fpg_output *outputs, size_t count);
+
+// Leaves fresh files alone, so that a build sees no change, and refuses to replace a user's own.
+fpg_exit fpg_write_outputs(const char *folder, fpg_output *outputs, size_t count);
+
+void fpg_free_outputs(fpg_output *outputs, size_t count);

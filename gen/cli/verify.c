@@ -1,0 +1,91 @@
+#include <inttypes.h>
+
+#include "check/product.h"
+#include "check/verify.h"
+#include "cli/cli.h"
+#include "core/format.h"
+
+// Prints one line, and returns whether it is no failure.
+static bool report(const fpg_format *format, const char *check, fpg_status status,
+                   const char *fault, const char *extent) {
+    const bool is_skipped = status == FPG_UNAVAILABLE || status == FPG_UNSUPPORTED;
+    printf("%-12s %-24s ", format->description.name, check);
+    if (status != FPG_OK) {
+        printf("%s: %s\n", is_skipped ? "skipped" : "FAILED", fpg_last_error());
+    } else {
+        printf("%s: %s\n", *fault ? "WRONG" : "ok", *fault ? fault : extent);
+    }
+    fflush(stdout);
+    return is_skipped || (status == FPG_OK && !*fault);
+}
+
+static bool verify_casts(const fpg_format *format, const fpg_path *paths, size_t count,
+                         fpg_coverage coverage) {
+    fpg_verdict verdicts[FPG_MOST_PATHS];
+    for (size_t i = 0; i < count; i++) {
+        verdicts[i] = (fpg_verdict){.path = paths[i], .coverage = coverage};
+    }
+    const fpg_status status = fpg_verify(format, FPG_EXHAUSTIVE_CODES, verdicts, count);
+    bool is_right = true;
+    for (size_t i = 0; i < count; i++) {
+        char check[32];
+        char extent[96];
+        snprintf(check, sizeof check, "casts, %s", paths[i].name);
+        snprintf(extent, sizeof extent, "%" PRIu64 " conversions around %s",
+                 verdicts[i].conversions,
+                 format->codec.code_mask < FPG_EXHAUSTIVE_CODES ? "every code"
+                                                                : "a sample of the codes");
+        is_right &= report(format, check, status, verdicts[i].fault, extent);
+    }
+    return is_right;
+}
+
+static bool verify_products(const fpg_format *format, fpg_device device) {
+    static const char *const checks[][2] = {
+        [FPG_CPU] = {"products, plain loop", "products, CBLAS"},
+        [FPG_CUDA] = {"products, gpu generated", "products, cuBLASLt"},
+    };
+    bool is_right = true;
+    for (int i = 0; i < 2; i++) {
+        char fault[256] = "";
+        const fpg_status status = fpg_verify_product(
+            format, device, i ? FPG_ROUTE_VENDOR : FPG_ROUTE_GENERATED, fault, sizeof fault);
+        is_right &= report(format, checks[device][i], status, fault, "within the route's bound");
+    }
+    return is_right;
+}
+
+static bool verify(const fpg_format *format) {
+    fpg_path paths[FPG_MOST_PATHS];
+    bool is_right = verify_casts(format, paths, fpg_cpu_paths(paths), FPG_EVERY_MODE);
+    is_right &= verify_products(format, FPG_CPU);
+    const fpg_status gpu = fpg_device_check(FPG_CUDA);
+    if (gpu != FPG_OK) {
+        return report(format, "gpu", gpu, "", "") && is_right;
+    }
+    paths[0] = fpg_gpu_path();
+    is_right &= verify_casts(format, paths, 1, FPG_EVERY_ROUNDING);
+    return verify_products(format, FPG_CUDA) && is_right;
+}
+
+fpg_exit fpg_verify_verb(int argc, char **argv) {
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    const int option = getopt_long(argc, argv, ":h", options, NULL);
+    if (option != -1) {
+        return fpg_other_option(option, argv);
+    }
+    const int count = argc - optind;
+    if (count == 0) {
+        return fpg_usage_error("name at least one format to verify");
+    }
+    fpg_spec *specs = fpg_load_specs(argv + optind, count);
+    if (!specs) {
+        return FPG_EXIT_FAILED;
+    }
+    bool is_right = true;
+    for (int i = 0; i < count; i++) {
+        is_right &= verify(specs[i].format);
+    }
+    fpg_free_specs(specs, count);
+    return is_right ? FPG_EXIT_OK : FPG_EXIT_FAILED;
+}

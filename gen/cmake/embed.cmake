@@ -1,0 +1,25 @@
+# fpgen_embed(target symbol folder) compiles a folder's files into the target, as an array of
+# fpg_file (runtime/core/embedded.h). At build time this file runs again, as the script that does it.
+if(NOT CMAKE_SCRIPT_MODE_FILE)
+    function(fpgen_embed target symbol folder)
+        file(GLOB files CONFIGURE_DEPENDS ${folder}/*)
+        set(output ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+        add_custom_command(
+            OUTPUT ${output}
+            COMMAND ${CMAKE_COMMAND} -Dsymbol=${symbol} "-Dfiles=${files}" -Doutput=${output}
+                    -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+            DEPENDS ${files} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+            VERBATIM)
+        target_sources(${target} PRIVATE ${output})
+    endfunction()
+    return()
+endif()
+
+set(text "#include \"core/embedded.h\"\n\nconst fpg_file ${symbol}[] = {\n")
+foreach(file IN LISTS files)
+    get_filename_component(name ${file} NAME)
+    file(READ ${file} bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+    string(APPEND text "    {\"${name}\", \"${bytes}\"},\n")
+endforeach()
+file(WRITE ${output} "${text}    {NULL, NULL},\n};\n")

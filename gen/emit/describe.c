@@ -1,0 +1,109 @@
+#include "emit/describe.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+FPG_PRINTF(2, 3)
+static void append(fpg_phrase *phrase, const char *format, ...) {
+    const size_t used = strlen(phrase->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase->text + used, sizeof phrase->text - used, format, arguments);
+    va_end(arguments);
+}
+
+fpg_phrase fpg_layout_phrase(const fpg_format *format) {
+    const fpg_description *d = &format->description;
+    const int padding = d->storage_bits - fpg_width(d);
+    fpg_phrase phrase = {""};
+    if (padding && !d->align_high) {
+        append(&phrase, "%d padding | ", padding);
+    }
+    append(&phrase, "%s%d exponent", d->is_signed ? "sign | " : "", d->exponent_bits);
+    if (d->mantissa_bits) {
+        append(&phrase, " | %d mantissa", d->mantissa_bits);
+    }
+    if (padding && d->align_high) {
+        append(&phrase, " | %d padding", padding);
+    }
+    return phrase;
+}
+
+static void append_range(fpg_phrase *phrase, const fpg_codec *f, uint32_t first, uint32_t last) {
+    const int digits = (int)(f->storage_bits + 3) / 4;
+    append(phrase, "0x%0*" PRIX32, digits, first << f->padding_below);
+    if (last != first) {
+        append(phrase, "-0x%0*" PRIX32, digits, last << f->padding_below);
+    }
+}
+
+static void append_both_signs(fpg_phrase *phrase, const fpg_codec *f, uint32_t first,
+                              uint32_t last) {
+    append_range(phrase, f, first, last);
+    if (f->is_signed) {
+        append(phrase, " and ");
+        append_range(phrase, f, first + f->magnitude_mask + 1, last + f->magnitude_mask + 1);
+    }
+}
+
+fpg_phrase fpg_specials_phrase(const fpg_format *format) {
+    const fpg_codec *f = &format->codec;
+    fpg_phrase phrase = {""};
+    append(&phrase, f->has_top_nan || f->has_negative_zero_nan ? "NaN " : "no NaN");
+    if (f->has_top_nan) {
+        append_both_signs(&phrase, f, f->last_number_code + 1, f->magnitude_mask);
+    } else if (f->has_negative_zero_nan) {
+        append_range(&phrase, f, f->nan_code, f->nan_code);
+    }
+    append(&phrase, f->has_infinity ? ", Inf " : ", no Inf");
+    if (f->has_infinity) {
+        append_both_signs(&phrase, f, f->last_number_code, f->last_number_code);
+    }
+    append(&phrase, "%s", f->has_zero ? "" : ", no zero");
+    return phrase;
+}
+
+fpg_phrase fpg_number_phrase(double value) {
+    fpg_phrase phrase = {""};
+    append(&phrase, "%.9g", value);
+    return phrase;
+}
+
+// The bytes of a character that a comment is better without: a control, a line break, or one of
+// the marks that turn the direction of text around.
+static size_t unwanted_bytes(const unsigned char *c) {
+    if (c[0] == 0xE2 && ((c[1] == 0x80 && c[2] >= 0xA8 && c[2] <= 0xAE) ||
+                         (c[1] == 0x81 && c[2] >= 0xA6 && c[2] <= 0xA9))) {
+        return 3;
+    }
+    return c[0] == 0xC2 && c[1] < 0xA0 ? 2 : c[0] <= ' ' || c[0] == 0x7F;
+}
+
+static bool forms_syntax(char before, char next) {
+    return (before == '*' && next == '/') || (before == '/' && next == '*') ||
+           (before == '?' && next == '?');
+}
+
+char *fpg_comment_text(const char *text) {
+    char *comment = malloc(2 * strlen(text) + 1);
+    size_t length = 0;
+    bool wants_space = false;
+    while (comment && *text) {
+        const size_t unwanted = unwanted_bytes((const unsigned char *)text);
+        if (!unwanted) {
+            if (length > 0 && (wants_space || forms_syntax(comment[length - 1], *text))) {
+                comment[length++] = ' ';
+            }
+            comment[length++] = *text;
+        }
+        wants_space = unwanted > 0;
+        text += unwanted ? unwanted : 1;
+    }
+    if (comment) {
+        comment[length] = '\0';
+    }
+    return comment;
+}

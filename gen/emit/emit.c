@@ -1,0 +1,94 @@
+#include "emit/emit.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "core/template.h"
+#include "cpu/kernels.h"
+#include "cuda/source.h"
+#include "emit/describe.h"
+#include "emit/fold.h"
+#include "spec/keywords.h"
+
+const char *fpg_output_extension(fpg_output_kind kind) {
+    static const char *const extensions[] = {"h", "c", "cu"};
+    return extensions[kind];
+}
+
+// Decimal, since C++ before 17 has no hexadecimal floats.
+static void set_float(fpg_values *values, const char *name, double value) {
+    const fpg_phrase digits = fpg_number_phrase(value);
+    fpg_set_text(values, name, "%s%sf", digits.text, strpbrk(digits.text, ".e") ? "" : ".0");
+}
+
+static void set_enumerator(fpg_values *values, const char *name, const char *word) {
+    char upper[32] = "";
+    for (size_t i = 0; word[i] && i + 1 < sizeof upper; i++) {
+        upper[i] = (char)toupper((unsigned char)word[i]);
+    }
+    fpg_set_text(values, name, "%s", upper);
+}
+
+static void set_spec(fpg_values *values, const fpg_description *d) {
+    static const char *const saturations[] = {"default", "off", "on", "keep_inf"};
+    fpg_set_text(values, "name", "%s", d->name);
+    fpg_set_text(values, "exponent_bits", "%d", d->exponent_bits);
+    fpg_set_text(values, "mantissa_bits", "%d", d->mantissa_bits);
+    fpg_set_text(values, "storage_bits", "%d", d->storage_bits);
+    fpg_set_text(values, "bias", d->bias < 0 ? "(%d)" : "%d", d->bias);
+    fpg_set_flag(values, "bias_is_zero", d->bias == 0);
+    fpg_set_flag(values, "is_unsigned", !d->is_signed);
+    fpg_set_flag(values, "infinity", d->infinity);
+    fpg_set_flag(values, "align_high", d->align_high);
+    fpg_set_flag(values, "is_stochastic", d->rounding == FPG_ROUND_STOCHASTIC);
+    set_enumerator(values, "nan", fpg_word_for(fpg_nan_words, (int)d->nan));
+    set_enumerator(values, "lowest_binade",
+                   fpg_word_for(fpg_lowest_binade_words, (int)d->lowest_binade));
+    set_enumerator(values, "rounding", fpg_word_for(fpg_rounding_words, (int)d->rounding));
+    set_enumerator(values, "saturation", saturations[d->saturation]);
+}
+
+static fpg_status set_header(fpg_values *values, const fpg_spec *spec) {
+    const fpg_format *format = spec->format;
+    const fpg_description *d = &format->description;
+    fpg_format_info info = {.size = sizeof info};
+    FPG_TRY(fpg_format_get_info(format, &info));
+    char *description = fpg_comment_text(spec->description ? spec->description : "");
+    if (!description) {
+        return FPG_NO_MEMORY();
+    }
+    fpg_set_flag(values, "has_description", *description);
+    fpg_set_text(values, "description", "%s", description);
+    free(description);
+    char prefix[FPG_NAME_BYTES + 8];
+    fpg_macro_prefix(format, prefix);
+    fpg_set_text(values, "prefix", "%s", prefix);
+    fpg_set_text(values, "bits", "%d", info.bits);
+    fpg_set_text(values, "word_bits", "%u", fpg_word_bits(format->codec.storage_bits));
+    fpg_set_text(values, "layout", "%s", fpg_layout_phrase(format).text);
+    fpg_set_text(values, "specials", "%s", fpg_specials_phrase(format).text);
+    fpg_set_text(values, "rounding_word", "%s", fpg_word_for(fpg_rounding_words, (int)d->rounding));
+    fpg_set_text(values, "saturation_word", "%s",
+                 fpg_word_for(fpg_saturation_words, (int)d->saturation));
+    set_float(values, "max", info.max);
+    set_float(values, "min_normal", info.min_normal);
+    set_float(values, "min_positive", info.min_positive);
+    set_float(values, "epsilon", info.epsilon);
+    return fpg_fold(format, values);
+}
+
+fpg_status fpg_emit(const fpg_spec *spec, fpg_output_kind kind, char **text) {
+    if (kind == FPG_OUTPUT_CU) {
+        return fpg_format_source(spec->format, text);
+    }
+    fpg_values values = {0};
+    set_spec(&values, &spec->format->description);
+    fpg_set_text(&values, "api_version", "%d", FPG_API_VERSION);
+    fpg_status status = kind == FPG_OUTPUT_H ? set_header(&values, spec) : FPG_OK;
+    if (status == FPG_OK) {
+        status = fpg_render(fpg_templates, kind == FPG_OUTPUT_H ? "format.h.in" : "format.c.in",
+                            &values, text);
+    }
+    fpg_free_values(&values);
+    return status;
+}

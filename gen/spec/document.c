@@ -1,0 +1,171 @@
+#include "spec/document.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <yaml.h>
+
+enum {
+    DEEPEST = 16
+};
+
+typedef struct {
+    yaml_parser_t parser;
+    yaml_event_t event;
+    fpg_report *report;
+} scanner;
+
+static fpg_mark mark_of(const yaml_event_t *event) {
+    const yaml_mark_t start = event->start_mark;
+    const yaml_mark_t end = event->end_mark;
+    return (fpg_mark){start.line, start.column,
+                      end.line == start.line ? end.column - start.column : 1};
+}
+
+static void report_syntax(const scanner *s) {
+    const yaml_parser_t *p = &s->parser;
+    const char *problem = p->problem ? p->problem : "out of memory";
+    if (p->error == YAML_READER_ERROR) {
+        fpg_add_help(
+            fpg_add_fault(s->report, fpg_mark_at_byte(s->report, p->problem_offset), "%s", problem),
+            "a spec is text; save it as UTF-8");
+        return;
+    }
+    // What the scanner could not finish, such as a key or a quote, is where the fault lies.
+    const yaml_mark_t at =
+        p->error == YAML_SCANNER_ERROR && p->context ? p->context_mark : p->problem_mark;
+    fpg_fault *fault = fpg_add_fault(s->report, (fpg_mark){at.line, at.column, 1}, "%s%s%s",
+                                     problem, p->context ? " " : "", p->context ? p->context : "");
+    fpg_add_help(fault,
+                 "write one `key: value` on each line, all indented alike, with a space after "
+                 "the colon; quote a value that holds `: `");
+}
+
+static bool advance(scanner *s) {
+    yaml_event_delete(&s->event);
+    if (!yaml_parser_parse(&s->parser, &s->event)) {
+        report_syntax(s);
+        return false;
+    }
+    return true;
+}
+
+// Moves to the last event of the node that starts here, `depth` levels down.
+static bool skip_node(scanner *s, int depth) {
+    for (int level = depth;;) {
+        const yaml_event_type_t type = s->event.type;
+        level += type == YAML_SEQUENCE_START_EVENT || type == YAML_MAPPING_START_EVENT;
+        level -= type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT;
+        if (level > DEEPEST) {
+            fpg_add_fault(s->report, mark_of(&s->event), "the spec nests more than %d levels deep",
+                          DEEPEST);
+            return false;
+        }
+        if (level == depth) {
+            return true;
+        }
+        if (!advance(s)) {
+            return false;
+        }
+    }
+}
+
+// The scalar here, or NULL after a fault. A zero inside it would cut it short, so it becomes 0x7F.
+static char *take_scalar(scanner *s, const char *what) {
+    if (s->event.type != YAML_SCALAR_EVENT) {
+        fpg_add_fault(s->report, mark_of(&s->event), "%s must be a word, a number or text, not %s",
+                      what, s->event.type == YAML_ALIAS_EVENT ? "an alias" : "a list or a mapping");
+        return NULL;
+    }
+    char *text = (char *)s->event.data.scalar.value;
+    for (size_t i = 0; i < s->event.data.scalar.length; i++) {
+        text[i] = (char)(text[i] ? text[i] : 0x7F);
+    }
+    return text;
+}
+
+static bool read_entry(scanner *s, fpg_entry_reader *read, void *reader) {
+    fpg_entry entry = {.key = take_scalar(s, "a key"), .key_mark = mark_of(&s->event)};
+    if (!entry.key) {
+        return skip_node(s, 1) && advance(s) && skip_node(s, 1);
+    }
+    yaml_event_t key = s->event; // keeps the key's text
+    memset(&s->event, 0, sizeof s->event);
+    const bool has_value = advance(s);
+    if (has_value) {
+        entry.value = take_scalar(s, "a value");
+        entry.value_mark = mark_of(&s->event);
+        read(reader, &entry);
+    }
+    yaml_event_delete(&key);
+    return has_value && skip_node(s, 1);
+}
+
+static bool is_empty(const yaml_event_t *event) {
+    return event->type == YAML_SCALAR_EVENT && event->data.scalar.length == 0;
+}
+
+static bool read_mapping(scanner *s, fpg_entry_reader *read, void *reader) {
+    if (s->event.type != YAML_MAPPING_START_EVENT) {
+        fpg_add_help(
+            fpg_add_fault(s->report, mark_of(&s->event), "a spec is made of `key: value` lines"),
+            "for example `exponent_bits: 4`, with a space after the colon");
+        skip_node(s, 0);
+        return false;
+    }
+    while (advance(s)) {
+        if (s->event.type == YAML_MAPPING_END_EVENT) {
+            return true;
+        }
+        if (!read_entry(s, read, reader)) {
+            break;
+        }
+    }
+    return false;
+}
+
+// Empty documents, such as a stray `---` makes, do not count.
+static bool read_stream(scanner *s, fpg_entry_reader *read, void *reader) {
+    bool has_document = false;
+    while (advance(s)) {
+        const yaml_event_type_t type = s->event.type;
+        if (type == YAML_STREAM_END_EVENT) {
+            return true;
+        }
+        if (type == YAML_STREAM_START_EVENT || type == YAML_DOCUMENT_START_EVENT ||
+            type == YAML_DOCUMENT_END_EVENT || is_empty(&s->event)) {
+            continue;
+        }
+        if (has_document) {
+            fpg_add_help(
+                fpg_add_fault(s->report, mark_of(&s->event), "a second document starts here"),
+                "give each format a file of its own");
+            return true;
+        }
+        has_document = true;
+        if (!read_mapping(s, read, reader)) {
+            break;
+        }
+    }
+    return false;
+}
+
+bool fpg_read_document(fpg_report *report, fpg_entry_reader *read, void *reader) {
+    scanner s = {.report = report};
+    unsigned char *text = malloc(report->bytes + 1);
+    if (!text || !yaml_parser_initialize(&s.parser)) {
+        free(text);
+        fpg_add_fault(report, (fpg_mark){0}, "out of memory");
+        return false;
+    }
+    // YAML refuses a tab before a comment or on a blank line, where editors leave them.
+    for (size_t i = 0; i < report->bytes; i++) {
+        text[i] = (unsigned char)(report->text[i] == '\t' ? ' ' : report->text[i]);
+    }
+    yaml_parser_set_input_string(&s.parser, text, report->bytes);
+    const bool is_read = read_stream(&s, read, reader);
+    yaml_event_delete(&s.event);
+    yaml_parser_delete(&s.parser);
+    free(text);
+    return is_read;
+}
