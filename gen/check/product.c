@@ -9,6 +9,10 @@
 #include "check/samples.h"
 #include "job.h"
 
+enum {
+    CACHED_LINES = 256
+};
+
 static const fpg_tensor *if_present(const fpg_held *term) {
     return term->tensor.format ? &term->tensor : NULL;
 }
@@ -67,13 +71,34 @@ static double element(const fpg_held *held, int64_t batch, int64_t row, int64_t 
 static void add(exact_sum *sum, double term) {
     sum->value += term;
     sum->magnitude += isfinite(term) ? fabs(term) : 0;
-    sum->peak = fmax(sum->peak, sum->magnitude);
+    sum->peak = sum->magnitude > sum->peak ? sum->magnitude : sum->peak;
 }
 
-static exact_sum exact_element(const fpg_product *p, int64_t batch, int64_t row, int64_t column) {
+// Decoded rows of A, or columns of B, in slots that their index picks. Decoding is the slow part.
+typedef struct {
+    fpg_held lines;
+    int64_t keys[CACHED_LINES]; // 1 + the index of the line in each slot
+    double *values;
+} line_cache;
+
+static const double *cached_line(line_cache *cache, int64_t batch, int64_t line) {
+    const fpg_tensor *t = &cache->lines.tensor;
+    const int64_t key = 1 + batch * t->rows + line;
+    double *values = cache->values + key % CACHED_LINES * t->columns;
+    for (int64_t k = 0; cache->keys[key % CACHED_LINES] != key && k < t->columns; k++) {
+        values[k] = element(&cache->lines, batch, line, k);
+    }
+    cache->keys[key % CACHED_LINES] = key;
+    return values;
+}
+
+static exact_sum exact_element(const fpg_product *p, line_cache operands[2], int64_t batch,
+                               int64_t row, int64_t column) {
+    const double *a = cached_line(&operands[0], batch, row);
+    const double *b = cached_line(&operands[1], batch, column);
     exact_sum sum = {0};
     for (int64_t k = 0; k < p->a.tensor.columns; k++) {
-        add(&sum, element(&p->a, batch, row, k) * element(&p->b, batch, k, column));
+        add(&sum, a[k] * b[k]);
     }
     sum.value *= p->alpha;
     sum.magnitude *= fabsf(p->alpha);
@@ -94,8 +119,8 @@ static bool may_round_to(const fpg_reference *d, double value, double slack, uin
     return (isnan(low) || got >= low) && (isnan(high) || got <= high);
 }
 
-bool fpg_is_product_right(const fpg_product *p, double error_bound, int64_t most, char *fault,
-                          size_t bytes) {
+static bool check_elements(const fpg_product *p, line_cache operands[2], double error_bound,
+                           int64_t most, char *fault, size_t bytes) {
     const fpg_tensor *d = &p->d.tensor;
     fpg_reference reference = fpg_reference_for(d->format);
     reference.spec.rounding = p->options.rounding ? p->options.rounding : reference.spec.rounding;
@@ -111,7 +136,7 @@ bool fpg_is_product_right(const fpg_product *p, double error_bound, int64_t most
         const int64_t batch = index / d->columns / d->rows;
         const int64_t row = index / d->columns % d->rows;
         const int64_t column = index % d->columns;
-        const exact_sum sum = exact_element(p, batch, row, column);
+        const exact_sum sum = exact_element(p, operands, batch, row, column);
         const double slack = error_bound > 0 ? error_bound * sum.magnitude + underflow : 0;
         const double got = element(&p->d, batch, row, column);
         const uint32_t random = fpg_reference_random(p->seed, p->offset + (uint64_t)index);
@@ -125,6 +150,22 @@ bool fpg_is_product_right(const fpg_product *p, double error_bound, int64_t most
         }
     }
     return true;
+}
+
+bool fpg_is_product_right(const fpg_product *p, double error_bound, int64_t most, char *fault,
+                          size_t bytes) {
+    const size_t per_operand = CACHED_LINES * (size_t)p->a.tensor.columns;
+    double *values = malloc((2 * per_operand + 1) * sizeof *values);
+    if (!values) {
+        snprintf(fault, bytes, "there is no memory to check the product");
+        return false;
+    }
+    line_cache operands[2] = {
+        {.lines.tensor = p->a.tensor, .values = values},
+        {.lines.tensor = fpg_transpose(p->b.tensor), .values = values + per_operand}};
+    const bool is_right = check_elements(p, operands, error_bound, most, fault, bytes);
+    free(values);
+    return is_right;
 }
 
 static fpg_status run_and_check(const fpg_product *product, fpg_device device,

@@ -1,0 +1,41 @@
+#!/bin/bash
+# Installs a build, moves it, and builds programs against it. Usage: consume.sh BUILD_FOLDER
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'echo "failed on line $LINENO" >&2' ERR
+cmake --install "$1" --prefix "$scratch/staged" >/dev/null
+cd "$scratch"
+mv staged prefix
+cp -r "$here" "my app"
+cp "$here/../../examples/load_spec.c" "my app"
+libraries=$(dirname "$(find "$PWD/prefix" -name libfpgen.so)")
+
+echo "The libraries export what is promised, and libfpgen needs no YAML or CUDA"
+nm -D --defined-only "$libraries"/libfpgen{,_spec}.so |
+    awk '$2 == "T" && $3 !~ /PRIVATE/ { sub(/@.*/, "", $3); print $3 }' | LC_ALL=C sort |
+    diff - "$here/exports.txt"
+test "$(readelf -d "$libraries/libfpgen.so" | grep NEEDED | grep -cE 'yaml|libcu|nvrtc|blas')" = 0
+
+echo "With CMake"
+cmake -S "my app" -B build -DCMAKE_PREFIX_PATH="$PWD/prefix" >/dev/null
+cmake --build build >/dev/null
+test "$(build/app)" = "1.125 7.5 7.5"
+test "$(build/load_spec prefix/share/fpgen/specs/e2m1.yaml 2.5)" = "2.5 -> 0x04 -> 2"
+
+echo "An edit to the spec is all that a new format takes"
+sed -i 's/bias: 5/bias: 4/' "my app/mine.yaml"
+cmake --build build >/dev/null
+test "$(build/app)" = "1.125 15 15"
+
+echo "With pkg-config"
+prefix/bin/fpgen "my app/mine.yaml" >/dev/null
+read -ra flags < <(PKG_CONFIG_PATH=$libraries/pkgconfig pkg-config --cflags --libs fpgen)
+cc -Igenerated "my app/app.c" generated/e3m3b5.c "${flags[@]}" -o app
+test "$(./app)" = "1.125 15 15"
+
+if command -v nvcc >/dev/null; then
+    echo "With nvcc"
+    nvcc -I prefix/include -arch=sm_80 -c generated/e3m3b5.cu
+fi

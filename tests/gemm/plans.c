@@ -1,0 +1,128 @@
+// What one plan covers, on the route that the planner chooses.
+#include "support/products.h"
+
+#include <pthread.h>
+
+enum {
+    THREADS = 4
+};
+
+static recipe usual(void) {
+    return (recipe){shipped("bf16"), shipped("bf16"), shipped("bf16"), shipped("bf16"), NULL,
+                    FLIP_A};
+}
+
+// Runs `p`, placed by itself, with another's plan.
+static bool is_right_with(const fpg_placed_product *planned, const fpg_product *p,
+                          bool scalars_on_device) {
+    const fpg_device device = test_device();
+    fpg_placed_product placed;
+    void *workspace = NULL;
+    void *scalars = NULL;
+    MUST(fpg_place_product(p, device, &placed));
+    MUST(fpg_alloc(device, planned->info.workspace_bytes + 3, &workspace));
+    MUST(fpg_alloc(device, 2 * sizeof(float), &scalars));
+    MUST(fpg_copy(FPG_CPU, (float[]){p->alpha, p->beta}, device, scalars, 2 * sizeof(float), NULL));
+    fpg_gemm_args args = placed.args;
+    args.workspace = (uint8_t *)workspace + 3;
+    args.workspace_bytes = planned->info.workspace_bytes;
+    if (scalars_on_device) {
+        args.scalars = device;
+        args.alpha = scalars;
+        args.beta = args.alpha + 1;
+    }
+    MUST(fpg_stream_create(device, &args.stream));
+    MUST(fpg_gemm_run(planned->plan, &args));
+    MUST(fpg_stream_wait(device, args.stream));
+    MUST(fpg_stream_destroy(device, args.stream));
+    MUST(fpg_fetch(&placed.mirror.d, &p->d));
+    MUST(fpg_free(device, workspace));
+    MUST(fpg_free(device, scalars));
+    fpg_release_product(&placed);
+    char fault[256];
+    return fpg_is_product_right(p, planned->info.error_bound, INT64_MAX, fault, sizeof fault) &&
+           is_untouched_outside(&p->d);
+}
+
+static void *run_smaller_products(void *planned) {
+    static _Atomic uint64_t seed;
+    const recipe r = usual();
+    uint64_t state = seed++;
+    bool are_right = true;
+    for (int i = 0; i < 6; i++) {
+        const extent e = {1 + (int64_t)below(&state, 3), (int64_t)below(&state, 41), 24, 40};
+        fpg_product p = make_product(&r, e, (layout)(i % 3), FPG_ROUTE_AUTO, &state);
+        p.alpha = (float)(i - 2);
+        are_right &= is_right_with(planned, &p, false);
+        free_product(&p);
+    }
+    return are_right ? planned : NULL;
+}
+
+TEST(threads_share_a_plan_for_any_smaller_m_and_layout) {
+    const recipe r = usual();
+    uint64_t state = 1;
+    const fpg_product largest =
+        make_product(&r, (extent){3, 40, 24, 40}, ALIGNED, FPG_ROUTE_AUTO, &state);
+    fpg_placed_product planned;
+    MUST(fpg_place_product(&largest, test_device(), &planned));
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        assert_int_equal(pthread_create(&threads[i], NULL, run_smaller_products, &planned), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        void *result = NULL;
+        pthread_join(threads[i], &result);
+        assert_non_null(result);
+    }
+    fpg_release_product(&planned);
+    free_product(&largest);
+}
+
+TEST(scalars_may_live_on_the_device) {
+    const recipe r = usual();
+    uint64_t state = 2;
+    fpg_product p = make_product(&r, (extent){1, 8, 8, 8}, DENSE, FPG_ROUTE_AUTO, &state);
+    p.alpha = 3;
+    p.beta = -0.5f;
+    fpg_placed_product planned;
+    MUST(fpg_place_product(&p, test_device(), &planned));
+    fpg_gemm_plan_destroy(planned.plan);
+    planned.args.scalars = test_device();
+    MUST(fpg_gemm_plan_create(&planned.args, NULL, &planned.plan));
+    MUST(fpg_gemm_plan_get_info(planned.plan, &planned.info));
+    assert_true(is_right_with(&planned, &p, true));
+    fpg_release_product(&planned);
+    free_product(&p);
+}
+
+TEST(c_may_be_d) {
+    const recipe r = usual();
+    uint64_t state = 3;
+    const fpg_product p = make_product(&r, (extent){2, 16, 24, 8}, DENSE, FPG_ROUTE_AUTO, &state);
+    fpg_placed_product placed;
+    char fault[256];
+    MUST(fpg_place_product(&p, test_device(), &placed));
+    placed.args.d = placed.args.c;
+    MUST(fpg_gemm_run(placed.plan, &placed.args));
+    MUST(fpg_fetch(&placed.mirror.c, &p.d));
+    assert_true(fpg_is_product_right(&p, placed.info.error_bound, INT64_MAX, fault, sizeof fault));
+    fpg_release_product(&placed);
+    free_product(&p);
+}
+
+TEST(options_override_the_rounding_of_d) {
+    recipe r = usual();
+    r.d = shipped("e2m3");
+    uint64_t state = 4;
+    fpg_product p = make_product(&r, (extent){1, 9, 9, 9}, DENSE, FPG_ROUTE_AUTO, &state);
+    p.options.rounding = FPG_ROUND_UP;
+    assert_product_right(&p);
+    free_product(&p);
+}
+
+int main(void) {
+    RUN_TESTS(CASE(threads_share_a_plan_for_any_smaller_m_and_layout),
+              CASE(scalars_may_live_on_the_device), CASE(c_may_be_d),
+              CASE(options_override_the_rounding_of_d));
+}

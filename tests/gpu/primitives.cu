@@ -1,0 +1,42 @@
+// One warp runs each primitive once. primitives.c has the same layout.
+#include <fpgen/kernels/kernels.cuh>
+
+struct lane_data {
+    uint32_t a[4], b[2];
+    float sums[3][4];
+    uint32_t loaded[2][4];
+    uint32_t floats[2], packed;
+    uint32_t copied[7];
+};
+
+struct test_job {
+    lane_data *lanes;
+    const uint8_t *bytes; // 16 for each lane
+};
+
+FPG_KERNEL(fpg_kernel, 32, test_job) {
+    const size_t lane = fpg_thread();
+    lane_data mine = job.lanes[lane];
+    uint8_t *rows = fpg_shared_memory();
+    uint8_t *copies = rows + 512 + 32 * lane;
+    const uint8_t *bytes = job.bytes + 16 * lane;
+    fpg_copy_async<16>(rows + 16 * lane, bytes, 16);
+    fpg_commit_copies();
+    fpg_copy_async<16>(copies, bytes, lane % 17);
+    fpg_copy_async<8>(copies + 16, bytes, lane % 9);
+    fpg_copy_async<4>(copies + 24, bytes, lane % 5);
+    fpg_commit_copies();
+    fpg_wait_for_copies<1>();
+    fpg_sync_block();
+    fpg_load_matrices<false>(mine.loaded[0], rows + 16 * (lane * 5 % 32));
+    fpg_load_matrices<true>(mine.loaded[1], rows + 16 * (lane * 5 % 32));
+    fpg_mma_fp16(mine.sums[0], mine.a, mine.b[0], mine.b[1]);
+    fpg_mma_bf16(mine.sums[1], mine.a, mine.b[0], mine.b[1]);
+    fpg_mma_tf32(mine.sums[2], mine.a, mine.b[0], mine.b[1]);
+    mine.packed = fpg_pack_fp16(mine.floats[0], mine.floats[1]);
+    fpg_wait_for_copies<0>();
+    for (int i = 0; i < 7; i++) {
+        mine.copied[i] = reinterpret_cast<const uint32_t *>(copies)[i];
+    }
+    job.lanes[lane] = mine;
+}

@@ -1,0 +1,162 @@
+// The runtime as a guest among another library's streams, graphs and contexts.
+#include "support/products.h"
+
+#include "cuda/gpu.h"
+#include "model/application.h"
+
+static const fpg_driver *driver;
+
+typedef struct {
+    APPLICATION_FUNCTIONS(FPG_DECLARE_FUNCTION)
+} application;
+
+static application host;
+
+static void open_host(void) {
+#define SYMBOL(member, symbol, parameters) {#symbol, offsetof(application, member)},
+    static const fpg_symbol symbols[] = {APPLICATION_FUNCTIONS(SYMBOL)};
+    static const char *const names[] = {"libcuda.so.1", NULL};
+    fpg_library library;
+    MUST(fpg_library_open(&library, names, symbols, FPG_COUNT(symbols), &host));
+    MUST(fpg_driver_get(&driver));
+}
+
+static void *current_context(void) {
+    void *context = NULL;
+    assert_int_equal(driver->context_current(&context), 0);
+    return context;
+}
+
+// Casts floats into A, then multiplies: warmed up on one stream, captured on another, and replayed
+// on new floats.
+static fpg_status capture_and_replay(const fpg_gpu *gpu, void *route) {
+    uint64_t state = 1;
+    const recipe r = {shipped("e3m4"), shipped("fp16"), shipped("e4m3"), .flips = FLIP_B};
+    const fpg_product p =
+        make_product(&r, (extent){1, 16, 16, 16}, DENSE, *(fpg_route *)route, &state);
+    const fpg_held floats = laid_out(fpg_f32(), 1, 16, 16, false, DENSE, &state);
+    fpg_held input;
+    fpg_placed_product placed;
+    fpg_stream streams[2];
+    void *graph = NULL;
+    void *instance = NULL;
+    MUST(fpg_mirror(&floats, FPG_CUDA, &input));
+    MUST(fpg_place_product(&p, FPG_CUDA, &placed));
+    MUST(fpg_cast_prepare(&input.tensor, placed.args.a, NULL));
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(gpu->driver->stream_create(&streams[i], 1), 0);
+        const fpg_cast_options options = {.size = sizeof options, .stream = streams[i]};
+        placed.args.stream = streams[i];
+        assert_int_equal(i ? host.begin_capture(streams[i], 0) : 0, 0);
+        MUST(i ? fpg_cast(&input.tensor, placed.args.a, &options) : FPG_OK);
+        MUST(fpg_gemm_run(placed.plan, &placed.args));
+        assert_int_equal(
+            i ? host.end_capture(streams[i], &graph) : gpu->driver->stream_wait(streams[i]), 0);
+    }
+    assert_int_equal(host.instantiate(&instance, graph, 0), 0);
+    for (uint64_t seed = 1; seed <= 2; seed++) {
+        char fault[256];
+        MUST(fpg_fill_random(&floats, seed));
+        MUST(fpg_cast(&floats.tensor, &p.a.tensor, NULL));
+        MUST(fpg_copy(FPG_CPU, floats.block, FPG_CUDA, input.block, floats.bytes, streams[0]));
+        assert_int_equal(host.launch(instance, streams[0]), 0);
+        MUST(fpg_copy(FPG_CUDA, placed.mirror.d.block, FPG_CPU, p.d.block, p.d.bytes, streams[0]));
+        assert_true(
+            fpg_is_product_right(&p, placed.info.error_bound, INT64_MAX, fault, sizeof fault));
+    }
+    host.destroy_instance(instance);
+    host.destroy_graph(graph);
+    MUST(fpg_stream_destroy(FPG_CUDA, streams[0]));
+    MUST(fpg_stream_destroy(FPG_CUDA, streams[1]));
+    fpg_release_product(&placed);
+    fpg_drop(&input);
+    free(floats.block);
+    free_product(&p);
+    return FPG_OK;
+}
+
+TEST(a_graph_replays_on_new_input) {
+    for (fpg_route route = FPG_ROUTE_AUTO; route <= FPG_ROUTE_GENERATED; route++) {
+        MUST(fpg_on_gpu(NULL, capture_and_replay, &route));
+    }
+}
+
+TEST(a_stream_brings_its_own_context) {
+    for (int round = 0; round < 2; round++) { // the second context may have the first's address
+        void *context = NULL;
+        void *memory = NULL;
+        fpg_stream stream = NULL;
+        float value = 3;
+        assert_int_equal(host.create_context(&context, 0, 0), 0);
+        assert_int_equal(driver->allocate(&memory, 8), 0);
+        assert_int_equal(driver->stream_create(&stream, 1), 0);
+        assert_int_equal(driver->context_pop(&context), 0);
+
+        const fpg_tensor source = fpg_matrix(FPG_CUDA, memory, fpg_f32(), 1, 1);
+        const fpg_tensor result =
+            fpg_matrix(FPG_CUDA, (uint8_t *)memory + 4, shipped("e3m4"), 1, 1);
+        const fpg_cast_options options = {.size = sizeof options, .stream = stream};
+        uint8_t code = 0;
+        MUST(fpg_copy(FPG_CPU, &value, FPG_CUDA, memory, sizeof value, stream));
+        MUST(fpg_cast(&source, &result, &options));
+        MUST(fpg_copy(FPG_CUDA, result.data, FPG_CPU, &code, 1, stream));
+        assert_int_equal(code, 0x48);
+        assert_null(current_context());
+
+        assert_int_equal(driver->context_push(context), 0);
+        MUST(fpg_stream_destroy(FPG_CUDA, stream));
+        MUST(fpg_free(FPG_CUDA, memory));
+        assert_ptr_equal(current_context(), context);
+        assert_int_equal(host.destroy_context(context), 0);
+    }
+}
+
+TEST(a_plan_stays_in_its_context) {
+    uint64_t state = 1;
+    const recipe r = {shipped("e3m4"), shipped("fp16"), shipped("e4m3"), .flips = FLIP_B};
+    const fpg_product p = make_product(&r, (extent){1, 16, 16, 16}, DENSE, FPG_ROUTE_AUTO, &state);
+    fpg_placed_product placed;
+    void *context = NULL;
+    MUST(fpg_place_product(&p, FPG_CUDA, &placed));
+    assert_int_equal(host.create_context(&context, 0, 0), 0);
+    assert_refused(fpg_gemm_run(placed.plan, &placed.args), FPG_INVALID_ARGUMENT,
+                   "another CUDA context");
+    assert_int_equal(host.destroy_context(context), 0);
+    fpg_release_product(&placed);
+    free_product(&p);
+}
+
+static fpg_status pass_host_memory(const fpg_gpu *gpu, void *unused) {
+    (void)unused;
+    float value = 3;
+    uint8_t code = 0;
+    const fpg_tensor source = fpg_matrix(FPG_CUDA, &value, fpg_f32(), 1, 1);
+    const fpg_tensor result = fpg_matrix(FPG_CUDA, &code, shipped("e3m4"), 1, 1);
+    if (gpu->reads_host_memory) {
+        MUST(fpg_cast(&source, &result, NULL));
+    } else {
+        assert_refused(fpg_cast(&source, &result, NULL), FPG_INVALID_ARGUMENT,
+                       "the source is not in memory that this GPU can reach");
+    }
+    MUST(fpg_stream_wait(FPG_CUDA, NULL));
+    assert_int_equal(code, gpu->reads_host_memory ? 0x48 : 0);
+    return FPG_OK;
+}
+
+TEST(host_memory_cannot_fault_the_gpu) {
+    MUST(fpg_on_gpu(NULL, pass_host_memory, NULL));
+}
+
+TEST(too_much_memory_is_an_error) {
+    void *memory = NULL;
+    assert_refused(fpg_alloc(FPG_CUDA, (size_t)1 << 46, &memory), FPG_OUT_OF_MEMORY, "allocate");
+    assert_null(memory);
+}
+
+int main(void) {
+    test_device();
+    open_host();
+    RUN_TESTS(CASE(a_graph_replays_on_new_input), CASE(a_stream_brings_its_own_context),
+              CASE(a_plan_stays_in_its_context), CASE(host_memory_cannot_fault_the_gpu),
+              CASE(too_much_memory_is_an_error));
+}

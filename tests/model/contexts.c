@@ -1,0 +1,164 @@
+// libcuda: the device, its contexts and its memory.
+#include <stdatomic.h>
+#include <string.h>
+
+#include "driver.h"
+
+enum {
+    DEEPEST = 8,
+    MOST_ALLOCATIONS = 256
+};
+
+static context primary = {1, {.context = &primary}};
+static _Thread_local context *stack[DEEPEST];
+static _Thread_local int depth;
+
+static struct {
+    _Atomic(uint8_t *) start;
+    size_t bytes;
+} allocations[MOST_ALLOCATIONS];
+
+int model_architecture(void) {
+    static int architecture;
+    if (!architecture) {
+        const char *setting = getenv("FPGEN_MODEL_ARCH");
+        architecture = setting ? (int)strtol(setting, NULL, 10) : 90;
+    }
+    return architecture;
+}
+
+context *model_current_context(void) {
+    return depth ? stack[depth - 1] : NULL;
+}
+
+int cuInit(unsigned flags) {
+    return flags == 0 && model_architecture() ? 0 : NO_DEVICE;
+}
+
+int cuDriverGetVersion(int *version) {
+    *version = 13000;
+    return 0;
+}
+
+int cuGetErrorString(int result, const char **text) {
+    *text = result == NO_DEVICE ? "no CUDA-capable device is detected" : "refused by the model";
+    return 0;
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+    *device = ordinal;
+    return ordinal == 0 ? 0 : INVALID_VALUE;
+}
+
+int cuDeviceGetName(char *name, int bytes, int device) {
+    snprintf(name, (size_t)bytes, "host model %d", device);
+    return 0;
+}
+
+// Two processors, so that a small product can take the wide tile.
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    const int architecture = model_architecture();
+    const int kibibytes = architecture == 90 ? 227 : architecture >= 80 ? 99 : 64;
+    const int known[][2] = {
+        {FPG_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
+        {FPG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, architecture / 10},
+        {FPG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, architecture % 10},
+        {FPG_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0},
+        {FPG_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, kibibytes * 1024},
+    };
+    for (size_t i = 0; i < FPG_COUNT(known) && device == 0; i++) {
+        if (known[i][0] == attribute) {
+            *value = known[i][1];
+            return 0;
+        }
+    }
+    return INVALID_VALUE;
+}
+
+int cuDevicePrimaryCtxRetain(void **retained, int device) {
+    *retained = &primary;
+    return device == 0 ? 0 : INVALID_VALUE;
+}
+
+int cuCtxGetCurrent(void **current) {
+    *current = model_current_context();
+    return 0;
+}
+
+int cuCtxPushCurrent_v2(void *pushed) {
+    MODEL_REQUIRE(pushed && depth < DEEPEST);
+    stack[depth++] = pushed;
+    return 0;
+}
+
+int cuCtxPopCurrent_v2(void **popped) {
+    MODEL_REQUIRE(depth > 0);
+    *popped = stack[--depth];
+    return 0;
+}
+
+// Every created context has one address, as a destroyed one's may be used again.
+int cuCtxCreate_v2(void **created, unsigned flags, int device) {
+    static context only;
+    static unsigned long long last_id = 1;
+    MODEL_REQUIRE(flags == 0 && device == 0);
+    only = (context){++last_id, {.context = &only}};
+    *created = &only;
+    return cuCtxPushCurrent_v2(&only);
+}
+
+int cuCtxDestroy_v2(void *destroyed) {
+    depth -= model_current_context() == destroyed;
+    return 0;
+}
+
+int cuCtxGetId(void *asked, unsigned long long *id) {
+    *id = ((context *)asked)->id;
+    return 0;
+}
+
+int cuCtxGetDevice(int *device) {
+    *device = 0;
+    return depth ? 0 : INVALID_CONTEXT;
+}
+
+int cuMemAlloc_v2(void **memory, size_t bytes) {
+    if (!depth || bytes == 0 || model_is_capturing()) {
+        return INVALID_VALUE;
+    }
+    if (bytes >> 36 || posix_memalign(memory, 256, bytes) != 0) {
+        return FPG_CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    memset(*memory, 0xFF, bytes < (64 << 20) ? bytes : 0);
+    for (size_t i = 0;; i++) {
+        uint8_t *unused = NULL;
+        MODEL_REQUIRE(i < MOST_ALLOCATIONS);
+        if (atomic_compare_exchange_strong(&allocations[i].start, &unused, *memory)) {
+            allocations[i].bytes = bytes;
+            return 0;
+        }
+    }
+}
+
+int cuMemFree_v2(void *memory) {
+    for (size_t i = 0; i < MOST_ALLOCATIONS && depth; i++) {
+        if (allocations[i].start == memory && cuStreamSynchronize(NULL) == 0) {
+            allocations[i].bytes = 0;
+            allocations[i].start = NULL;
+            free(memory);
+            return 0;
+        }
+    }
+    return INVALID_VALUE;
+}
+
+int cuPointerGetAttribute(void *value, int attribute, const void *pointer) {
+    MODEL_REQUIRE(attribute == FPG_CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
+    for (size_t i = 0; i < MOST_ALLOCATIONS; i++) {
+        if ((uintptr_t)pointer - (uintptr_t)allocations[i].start < allocations[i].bytes) {
+            memcpy(value, &pointer, sizeof pointer);
+            return 0;
+        }
+    }
+    return INVALID_VALUE;
+}

@@ -1,0 +1,55 @@
+// A GPU on the host. One library stands in for libcuda, NVRTC and cuBLASLt, so the runtime's own
+// code compiles, loads and launches the kernels. This header is what those kernels call.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct model_kernel {
+    unsigned most_threads;
+    size_t job_bytes;
+    void (*body)(const void *job);
+} model_kernel;
+
+typedef struct model_position {
+    uint32_t thread;
+    uint32_t block[3], blocks[3];
+    uint8_t *shared;
+} model_position;
+
+typedef enum model_operation {
+    MODEL_SYNC_WARP,
+    MODEL_LOAD_MATRICES,
+    MODEL_LOAD_TRANSPOSED,
+    MODEL_MMA_FP16,
+    MODEL_MMA_BF16,
+    MODEL_MMA_TF32
+} model_operation;
+
+// One lane's part in an operation of the whole warp. Matrices are loaded into `a`.
+typedef struct model_lane {
+    const uint8_t *row;
+    uint32_t a[4], b[2];
+    float sums[4];
+} model_lane;
+
+const model_position *model_where(void);
+void model_sync_block(void);
+void model_join_warp(model_operation operation, model_lane *lane);
+void model_copy_async(uint8_t *shared, const uint8_t *global, uint32_t bytes, uint32_t present);
+void model_commit_copies(void);
+void model_wait_for_copies(int pending);
+
+// The arithmetic of the instructions, after the PTX manual.
+void model_compute(model_operation operation, model_lane *const lanes[32]);
+double model_decode(uint32_t bits, int exponent_bits, int mantissa_bits);
+uint32_t model_encode(float value, int exponent_bits, int mantissa_bits);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,143 @@
+// libcuda: streams, copies and graphs.
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "driver.h"
+
+typedef struct {
+    void *to;
+    const void *from;
+    size_t bytes;
+} transfer;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // the model runs one kernel at a time
+static atomic_int captures;
+
+bool model_is_capturing(void) {
+    return captures > 0;
+}
+
+// NULL unless the stream belongs to the current context.
+static fpg_stream resolve(fpg_stream stream) {
+    context *current = model_current_context();
+    if ((uintptr_t)stream <= 2) {
+        return current ? &current->default_stream : NULL;
+    }
+    return stream->context == current ? stream : NULL;
+}
+
+static void append(operation **list, void (*work)(const void *), const void *argument,
+                   size_t bytes) {
+    while (*list) {
+        list = &(*list)->next;
+    }
+    *list = malloc(sizeof **list + bytes);
+    MODEL_REQUIRE(*list);
+    **list = (operation){.work = work, .bytes = bytes};
+    memcpy((*list)->argument, argument, bytes);
+}
+
+static void discard(operation *list) {
+    for (operation *next = NULL; list; list = next) {
+        next = list->next;
+        free(list);
+    }
+}
+
+int model_enqueue(void *stream, void (*work)(const void *), const void *argument, size_t bytes) {
+    fpg_stream resolved = resolve(stream);
+    if (!resolved || (model_is_capturing() && !resolved->is_capturing)) {
+        return resolved ? CAPTURE_UNSUPPORTED : INVALID_HANDLE;
+    }
+    pthread_mutex_lock(&lock);
+    append(resolved->is_capturing ? &resolved->captured : &resolved->queued, work, argument, bytes);
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
+int cuStreamSynchronize(fpg_stream stream) {
+    fpg_stream resolved = resolve(stream);
+    if (!resolved || model_is_capturing()) {
+        return resolved ? CAPTURE_UNSUPPORTED : INVALID_HANDLE;
+    }
+    pthread_mutex_lock(&lock);
+    for (const operation *o = resolved->queued; o; o = o->next) {
+        o->work(o->argument);
+    }
+    discard(resolved->queued);
+    resolved->queued = NULL;
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
+int cuStreamCreate(fpg_stream *stream, unsigned flags) {
+    *stream = calloc(1, sizeof **stream);
+    MODEL_REQUIRE(*stream && flags <= 1 && model_current_context());
+    (*stream)->context = model_current_context();
+    return 0;
+}
+
+int cuStreamDestroy_v2(fpg_stream stream) {
+    const int result = cuStreamSynchronize(stream);
+    free(stream);
+    return result;
+}
+
+int cuStreamGetCtx(fpg_stream stream, void **owner) {
+    *owner = stream->context;
+    return 0;
+}
+
+int cuStreamIsCapturing(fpg_stream stream, int *status) {
+    *status = resolve(stream) && resolve(stream)->is_capturing;
+    return 0;
+}
+
+static void move_bytes(const void *argument) {
+    const transfer *t = argument;
+    memcpy(t->to, t->from, t->bytes);
+}
+
+int cuMemcpyAsync(void *to, const void *from, size_t bytes, fpg_stream stream) {
+    const transfer t = {to, from, bytes};
+    return model_enqueue(stream, move_bytes, &t, sizeof t);
+}
+
+int cuStreamBeginCapture_v2(fpg_stream stream, int mode) {
+    MODEL_REQUIRE(mode == 0);
+    stream->is_capturing = true;
+    captures++;
+    return 0;
+}
+
+int cuStreamEndCapture(fpg_stream stream, void **graph) {
+    *graph = stream->captured;
+    stream->captured = NULL;
+    stream->is_capturing = false;
+    captures--;
+    return 0;
+}
+
+// The graph must outlive its instance here.
+int cuGraphInstantiateWithFlags(void **instance, void *graph, unsigned long long flags) {
+    *instance = graph;
+    return flags == 0 ? 0 : INVALID_VALUE;
+}
+
+int cuGraphLaunch(void *instance, fpg_stream stream) {
+    int result = 0;
+    for (const operation *o = instance; o && result == 0; o = o->next) {
+        result = model_enqueue(stream, o->work, o->argument, o->bytes);
+    }
+    return result;
+}
+
+int cuGraphExecDestroy(void *instance) {
+    return instance ? 0 : INVALID_VALUE;
+}
+
+int cuGraphDestroy(void *graph) {
+    discard(graph);
+    return 0;
+}

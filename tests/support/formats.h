@@ -1,0 +1,32 @@
+// Formats and tensors for tests.
+#pragma once
+
+#include "check/samples.h"
+
+// The handles that the generated NAME.c files give, for every spec in specs/. NULL ends the list.
+extern const fpg_format *(*const shipped_formats[])(void);
+
+const fpg_format *shipped(const char *name);
+const fpg_format *with_mode(const fpg_format *format, fpg_rounding rounding,
+                            fpg_saturation saturation);
+
+// Any valid format, named "random_SEED". Biases crowd at both ends of what binary32 can hold.
+const fpg_format *random_format(uint64_t seed);
+
+uint64_t below(uint64_t *state, uint64_t limit);
+
+typedef enum layout {
+    DENSE,
+    ALIGNED, // padded to multiples of 16 bytes
+    AWKWARD  // any offset and strides, negative ones too
+} layout;
+
+// A tensor in a block that ends with its last byte. Every byte of the block is 0x7F.
+fpg_held laid_out(const fpg_format *format, int64_t batches, int64_t rows, int64_t columns,
+                  bool transposed, layout how, uint64_t *state);
+
+// Sets one element, whatever its bits were.
+void set_word(const fpg_held *held, int64_t batch, int64_t row, int64_t column, uint64_t word);
+
+// Whether every byte that belongs to no line is still 0x7F, and every line is padded with zeros.
+bool is_untouched_outside(const fpg_held *held);

@@ -1,0 +1,34 @@
+#include "support/paths.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+fpg_device test_device(void) {
+    const char *wanted = getenv("FPGEN_TEST_DEVICE");
+    if (!wanted || strcmp(wanted, "gpu") != 0) {
+        return FPG_CPU;
+    }
+    if (fpg_device_check(FPG_CUDA) != FPG_OK) {
+        printf("skipped: %s\n", fpg_last_error());
+        exit(is_model() ? 1 : SKIPPED);
+    }
+    return FPG_CUDA;
+}
+
+size_t test_paths(fpg_path paths[FPG_MOST_PATHS]) {
+    paths[0] = fpg_gpu_path();
+    return test_device() == FPG_CUDA ? 1 : fpg_cpu_paths(paths);
+}
+
+bool is_model(void) {
+    return getenv("FPGEN_MODEL_ARCH") != NULL;
+}
+
+void must(fpg_status status, const char *call, const char *file, int line) {
+    if (status != FPG_OK) {
+        fprintf(stderr, "%s:%d: %s gave status %d: %s\n", file, line, call, (int)status,
+                fpg_last_error());
+        exit(1);
+    }
+}

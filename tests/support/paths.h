@@ -1,0 +1,19 @@
+// What a test program runs on: FPGEN_TEST_DEVICE is `gpu`, or else the CPU is meant.
+#pragma once
+
+#include "check/paths.h"
+
+enum {
+    SKIPPED = 77 // the exit status that CTest reports as skipped
+};
+
+// Exits as SKIPPED if the GPU is meant and there is none.
+fpg_device test_device(void);
+size_t test_paths(fpg_path paths[FPG_MOST_PATHS]);
+
+// Whether the GPU is the host model, whose kernels are slow to compile and to run.
+bool is_model(void);
+
+// Exits with the library's message unless the call succeeded.
+#define MUST(call) must((call), #call, __FILE__, __LINE__)
+void must(fpg_status status, const char *call, const char *file, int line);

@@ -1,0 +1,72 @@
+// Products for tests.
+#pragma once
+
+#include "check/product.h"
+#include "support/testing.h"
+
+enum {
+    FLIP_A = 1,
+    FLIP_B = 2, // as a linear layer has it
+    FLIP_C = 4,
+    FLIP_D = 8
+};
+
+// The formats and transpositions, which are what a GPU compiles a kernel for.
+typedef struct recipe {
+    const fpg_format *a, *b, *d, *c, *bias;
+    unsigned flips;
+} recipe;
+
+typedef struct extent {
+    int64_t batches, m, n, k;
+} extent;
+
+// With random values, alpha = beta = 1, and 0x7F in all spare memory.
+static inline fpg_product make_product(const recipe *r, extent e, layout how, fpg_route route,
+                                       uint64_t *state) {
+    fpg_product p = {.alpha = 1, .beta = 1, .options.route = route};
+    p.a = laid_out(r->a, e.batches, e.m, e.k, r->flips & FLIP_A, how, state);
+    p.b = laid_out(r->b, below(state, 2) ? e.batches : 1, e.k, e.n, r->flips & FLIP_B, how, state);
+    p.d = laid_out(r->d, e.batches, e.m, e.n, r->flips & FLIP_D, how, state);
+    if (r->c) {
+        p.c = laid_out(r->c, e.batches, e.m, e.n, r->flips & FLIP_C, how, state);
+    }
+    if (r->bias) {
+        p.bias = laid_out(r->bias, below(state, 2) ? e.batches : 1, 1, e.n, false, how, state);
+    }
+    const fpg_held *const inputs[] = {&p.a, &p.b, &p.c, &p.bias};
+    for (size_t i = 0; i < FPG_COUNT(inputs); i++) {
+        MUST(inputs[i]->block ? fpg_fill_random(inputs[i], fpg_next_random(state)) : FPG_OK);
+    }
+    return p;
+}
+
+static inline void free_product(const fpg_product *p) {
+    free(p->a.block);
+    free(p->b.block);
+    free(p->c.block);
+    free(p->bias.block);
+    free(p->d.block);
+}
+
+static inline void set_value(const fpg_held *held, int64_t row, int64_t column, double value) {
+    set_word(held, 0, row, column,
+             fpg_reference_convert(fpg_f64(), held->tensor.format, wide_bits_of(value), 0));
+}
+
+static inline double value_at(const fpg_held *held, int64_t row, int64_t column) {
+    return fpg_reference_value(held->tensor.format,
+                               fpg_reference_word(&held->tensor, 0, row, column));
+}
+
+static inline void assert_product_right(const fpg_product *p) {
+    char fault[256];
+    MUST(fpg_try_product(p, test_device(), fault, sizeof fault));
+    if (*fault) {
+        fail_msg("%s x %s, M = %ld, N = %ld, K = %ld, route %d: %s",
+                 p->a.tensor.format->description.name, p->b.tensor.format->description.name,
+                 (long)p->d.tensor.rows, (long)p->d.tensor.columns, (long)p->a.tensor.columns,
+                 (int)p->options.route, fault);
+    }
+    assert_true(is_untouched_outside(&p->d));
+}

@@ -1,0 +1,136 @@
+// A wrong argument gives a status and a message, and nothing is written.
+#include "support/products.h"
+
+static float floats[16];
+static uint8_t codes[16];
+
+static void expect_bad_cast(fpg_tensor source, fpg_tensor destination,
+                            const fpg_cast_options *options, const char *message) {
+    memset(codes, 0x7F, sizeof codes);
+    assert_refused(fpg_cast(&source, &destination, options), FPG_INVALID_ARGUMENT, message);
+    for (size_t i = 0; i < sizeof codes; i++) {
+        assert_int_equal(codes[i], 0x7F);
+    }
+}
+
+#define WITH(tensor, change)         \
+    __extension__({                  \
+        fpg_tensor changed = tensor; \
+        changed.change;              \
+        changed;                     \
+    })
+
+TEST(casts) {
+    const fpg_tensor from = fpg_matrix(FPG_CPU, floats, fpg_f32(), 4, 4);
+    const fpg_tensor to = fpg_matrix(FPG_CPU, codes, shipped("e4m3"), 4, 4);
+    assert_refused(fpg_cast(NULL, &to, NULL), FPG_INVALID_ARGUMENT, "source is NULL");
+    expect_bad_cast(WITH(from, data = NULL), to, NULL, "source: the data is NULL");
+    expect_bad_cast(from, WITH(to, format = NULL), NULL, "destination: the format is NULL");
+    expect_bad_cast(from, WITH(to, size = 8), NULL, "set it to sizeof");
+    expect_bad_cast(from, WITH(to, rows = 3), NULL, "the destination is 1 x 3 x 4");
+    expect_bad_cast(WITH(from, rows = -4), to, NULL, "is negative");
+    expect_bad_cast(WITH(from, rows = INT64_MAX), to, NULL, "more than 2^56");
+    expect_bad_cast(WITH(from, row_stride = INT64_MIN), to, NULL, "strides reach");
+    expect_bad_cast(from, WITH(to, row_stride = 3), NULL, "overlap at a row stride of 3");
+    expect_bad_cast(from, WITH(to, device = (fpg_device)9), NULL, "9 is not a device");
+    expect_bad_cast(from, WITH(to, device = FPG_CUDA), NULL, "different devices");
+    expect_bad_cast(WITH(from, data = codes), to, NULL, "overlap");
+    expect_bad_cast(
+        from, to,
+        &(fpg_cast_options){.size = sizeof(fpg_cast_options), .rounding = (fpg_rounding)8},
+        "not a rounding mode");
+    expect_bad_cast(from, to, &(fpg_cast_options){.rounding = FPG_ROUND_UP}, "`size` is 0");
+}
+
+TEST(a_struct_from_a_later_release_works_until_it_uses_something_new) {
+    struct {
+        fpg_cast_options known;
+        uint64_t added;
+    } options = {{.size = sizeof options}, 0};
+    const fpg_tensor from = fpg_matrix(FPG_CPU, floats, fpg_f32(), 4, 4);
+    const fpg_tensor to = fpg_matrix(FPG_CPU, codes, shipped("e4m3"), 4, 4);
+    MUST(fpg_cast(&from, &to, &options.known));
+    options.added = 1;
+    assert_refused(fpg_cast(&from, &to, &options.known), FPG_UNSUPPORTED, "does not have");
+}
+
+static void expect_bad_run(const fpg_placed_product *placed, fpg_gemm_args args,
+                           const char *message) {
+    assert_refused(fpg_gemm_run(placed->plan, &args), FPG_INVALID_ARGUMENT, message);
+    for (size_t i = 0; i < placed->mirror.d.bytes; i++) {
+        assert_int_equal(placed->mirror.d.block[i], 0x7F);
+    }
+}
+
+TEST(products) {
+    uint64_t state = 1;
+    const recipe r = {shipped("e4m3"), shipped("e4m3"), shipped("e4m3"), .flips = 0};
+    const fpg_product p = make_product(&r, (extent){1, 4, 4, 4}, DENSE, FPG_ROUTE_AUTO, &state);
+    fpg_placed_product placed;
+    MUST(fpg_place_product(&p, FPG_CPU, &placed));
+    const fpg_tensor a = *placed.args.a;
+    const fpg_tensor wrong[] = {WITH(a, columns = 3), WITH(a, format = shipped("e5m2")),
+                                fpg_transpose(a), WITH(a, batches = 2), *placed.args.d};
+    const char *const messages[] = {"B is 4 x 4, but the product needs 3 x 4", "other formats",
+                                    "other transpositions", "A has 2 batches", "A and D overlap"};
+    fpg_gemm_args args = placed.args;
+    for (size_t i = 0; i < FPG_COUNT(wrong); i++) {
+        args.a = &wrong[i];
+        expect_bad_run(&placed, args, messages[i]);
+    }
+    args = placed.args;
+    args.workspace_bytes--;
+    expect_bad_run(&placed, args, "needs a workspace");
+    args = placed.args;
+    args.c = &a;
+    expect_bad_run(&placed, args, "another choice of C");
+    args = placed.args;
+    const fpg_tensor taller[] = {WITH(a, rows = 5),
+                                 fpg_matrix(FPG_CPU, floats, shipped("e4m3"), 5, 4)};
+    args.a = &taller[0];
+    args.d = &taller[1];
+    expect_bad_run(&placed, args, "M <= 4");
+
+    fpg_gemm_plan *plan = NULL;
+    const fpg_tensor wide = WITH(a, format = fpg_f64());
+    args.a = &wide;
+    assert_refused(fpg_gemm_plan_create(&args, NULL, &plan), FPG_UNSUPPORTED, "f64");
+    assert_refused(fpg_gemm_plan_create(NULL, NULL, &plan), FPG_INVALID_ARGUMENT, "args is NULL");
+    assert_refused(fpg_gemm_run(NULL, &args), FPG_INVALID_ARGUMENT, "plan is NULL");
+    assert_null(plan);
+    fpg_release_product(&placed);
+    free_product(&p);
+}
+
+TEST(formats_and_memory) {
+    const fpg_format *format = NULL;
+    fpg_float_spec spec = {
+        .size = sizeof spec, .name = "a;b", .exponent_bits = 4, .mantissa_bits = 3};
+    assert_refused(fpg_float_format(&spec, &format), FPG_INVALID_ARGUMENT, "C identifier");
+    spec.name = "fine";
+    spec.nan = (fpg_nan)4;
+    assert_refused(fpg_float_format(&spec, &format), FPG_INVALID_ARGUMENT, "`nan` must be");
+    assert_null(format);
+    assert_refused(fpg_format_get_info(fpg_f32(), &(fpg_format_info){0}), FPG_INVALID_ARGUMENT,
+                   "`size` is 0");
+    assert_int_equal(fpg_row_bytes(shipped("e3m2"), 3), 3);
+    assert_int_equal(fpg_row_bytes(shipped("e3m2"), -1), -1);
+    void *memory = NULL;
+    assert_refused(fpg_alloc(FPG_CPU, SIZE_MAX, &memory), FPG_OUT_OF_MEMORY, "no memory");
+    assert_refused(fpg_copy(FPG_CPU, NULL, FPG_CPU, codes, 1, NULL), FPG_INVALID_ARGUMENT,
+                   "source is NULL");
+}
+
+// main hides any GPU.
+TEST(gpu_calls_say_what_is_missing) {
+    const fpg_tensor from = fpg_matrix(FPG_CUDA, floats, fpg_f32(), 4, 4);
+    const fpg_tensor to = fpg_matrix(FPG_CUDA, codes, shipped("e4m3"), 4, 4);
+    assert_refused(fpg_device_check(FPG_CUDA), FPG_UNAVAILABLE, "GPU");
+    assert_refused(fpg_cast(&from, &to, NULL), FPG_UNAVAILABLE, "GPU");
+}
+
+int main(void) {
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    RUN_TESTS(CASE(casts), CASE(a_struct_from_a_later_release_works_until_it_uses_something_new),
+              CASE(products), CASE(formats_and_memory), CASE(gpu_calls_say_what_is_missing));
+}
