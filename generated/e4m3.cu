@@ -54,7 +54,6 @@ struct fpgen_e4m3_device {
         f.has_top_nan = true;
         f.f32_min_exponent = 121;
         f.f64_min_exponent = 1017;
-        f.smallest_scaled = 0x800000u;
         f.rounds_to_even = true;
         f.overflow_code = 0x7Eu;
         f.positive_limit = 0x7Eu;

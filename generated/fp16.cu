@@ -55,7 +55,6 @@ struct fpgen_fp16_device {
         f.has_top_nan = true;
         f.f32_min_exponent = 113;
         f.f64_min_exponent = 1009;
-        f.smallest_scaled = 0x800000u;
         f.rounds_to_even = true;
         f.overflow_code = 0x7C00u;
         f.positive_limit = 0x7C00u;

@@ -137,7 +137,8 @@ static inline uint32_t fpgen_fp16_round_(fpgen_fp16_number_ *x, const uint32_t *
         fraction >>= fpgen_fp16_min_(shift - step, 31u);
         threshold = ~*random;
     } else {
-        fraction |= fpgen_fp16_min_(x->tail << 1 << (step ^ 31u), 1u); // whether any lower bit is set
+        // The last bit says whether any lower one is set.
+        fraction |= fpgen_fp16_min_(x->tail << 1 << (step ^ 31u), 1u);
         fraction |= kept & 1u; // an odd code tips a tie
     }
     return fraction > threshold ? kept + 1u : kept;
@@ -155,7 +156,8 @@ static inline uint32_t fpgen_fp16_encode_(fpgen_fp16_number_ *x, const uint32_t 
 
 static inline void fpgen_fp16_read_f64_(const fpgen_fp16_wide_ *wide, fpgen_fp16_number_ *x) {
     const uint32_t high = wide->high & 0x7FFFFFFFu;
-    const uint32_t exponent = fpgen_fp16_min_(high >> 20, 1023u + 128u); // 2^128 overflows any format
+    // 2^128 overflows any format.
+    const uint32_t exponent = fpgen_fp16_min_(high >> 20, 1023u + 128u);
     const uint32_t mantissa = ((high << 3) | (wide->low >> 29)) & 0x007FFFFFu;
     const uint32_t binade =
             fpgen_fp16_min_(fpgen_fp16_max_(exponent, 1u), FPGEN_FP16_F64_MIN_EXPONENT_);
@@ -169,9 +171,10 @@ static inline void fpgen_fp16_read_f64_(const fpgen_fp16_wide_ *wide, fpgen_fp16
 
 static inline void fpgen_fp16_read_f32_(uint32_t bits, fpgen_fp16_number_ *x) {
     const uint32_t magnitude = bits & 0x7FFFFFFFu;
+    x->scaled = magnitude;
     const uint32_t binade =
-            fpgen_fp16_min_(fpgen_fp16_max_(magnitude >> 23, 1u), FPGEN_FP16_F32_MIN_EXPONENT_);
-    x->scaled = magnitude - ((binade - 1u) << 23);
+            fpgen_fp16_min_(fpgen_fp16_max_(x->scaled >> 23, 1u), FPGEN_FP16_F32_MIN_EXPONENT_);
+    x->scaled -= (binade - 1u) << 23;
     x->deficit = FPGEN_FP16_F32_MIN_EXPONENT_ - binade;
     x->negative = bits >> 31;
     x->tail = 0u;

@@ -57,7 +57,6 @@ struct fpgen_tf32_device {
         f.has_top_nan = true;
         f.f32_min_exponent = 1;
         f.f64_min_exponent = 897;
-        f.smallest_scaled = 0x800000u;
         f.rounds_to_even = true;
         f.overflow_code = 0x3FC00u;
         f.positive_limit = 0x3FC00u;

@@ -131,7 +131,8 @@ static inline uint32_t fpgen_tf32_round_(fpgen_tf32_number_ *x, const uint32_t *
         fraction >>= fpgen_tf32_min_(shift - step, 31u);
         threshold = ~*random;
     } else {
-        fraction |= fpgen_tf32_min_(x->tail << 1 << (step ^ 31u), 1u); // whether any lower bit is set
+        // The last bit says whether any lower one is set.
+        fraction |= fpgen_tf32_min_(x->tail << 1 << (step ^ 31u), 1u);
         fraction |= kept & 1u; // an odd code tips a tie
     }
     return fraction > threshold ? kept + 1u : kept;
@@ -150,7 +151,8 @@ static inline uint32_t fpgen_tf32_encode_(fpgen_tf32_number_ *x, const uint32_t 
 
 static inline void fpgen_tf32_read_f64_(const fpgen_tf32_wide_ *wide, fpgen_tf32_number_ *x) {
     const uint32_t high = wide->high & 0x7FFFFFFFu;
-    const uint32_t exponent = fpgen_tf32_min_(high >> 20, 1023u + 128u); // 2^128 overflows any format
+    // 2^128 overflows any format.
+    const uint32_t exponent = fpgen_tf32_min_(high >> 20, 1023u + 128u);
     const uint32_t mantissa = ((high << 3) | (wide->low >> 29)) & 0x007FFFFFu;
     const uint32_t binade =
             fpgen_tf32_min_(fpgen_tf32_max_(exponent, 1u), FPGEN_TF32_F64_MIN_EXPONENT_);
@@ -164,9 +166,10 @@ static inline void fpgen_tf32_read_f64_(const fpgen_tf32_wide_ *wide, fpgen_tf32
 
 static inline void fpgen_tf32_read_f32_(uint32_t bits, fpgen_tf32_number_ *x) {
     const uint32_t magnitude = bits & 0x7FFFFFFFu;
+    x->scaled = magnitude;
     const uint32_t binade =
-            fpgen_tf32_min_(fpgen_tf32_max_(magnitude >> 23, 1u), FPGEN_TF32_F32_MIN_EXPONENT_);
-    x->scaled = magnitude - ((binade - 1u) << 23);
+            fpgen_tf32_min_(fpgen_tf32_max_(x->scaled >> 23, 1u), FPGEN_TF32_F32_MIN_EXPONENT_);
+    x->scaled -= (binade - 1u) << 23;
     x->deficit = FPGEN_TF32_F32_MIN_EXPONENT_ - binade;
     x->negative = bits >> 31;
     x->tail = 0u;

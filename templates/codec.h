@@ -28,13 +28,12 @@
     FLAG(has_infinity)                                                                        \
     FLAG(has_top_nan)                                                                         \
     FLAG(has_negative_zero_nan)                                                               \
-    /* The lowest normal binade's exponent under binary32's bias and under binary64's. */     \
+    /* The lowest normal binade's exponent, as fpg_read_f32 and fpg_read_f64 count. */        \
     COUNT(f32_min_exponent)                                                                   \
     COUNT(f64_min_exponent)                                                                   \
     FLAG(has_normals_below_f32)                                                               \
     /* Exponent field 0. The smallest value is scaled as in fpg_number. */                    \
     FLAG(flushes_subnormals)                                                                  \
-    FLAG(lowest_binade_is_normal)                                                             \
     FLAG(has_gap_above_zero)                                                                  \
     BITS(smallest_scaled)                                                                     \
     /* The rounding of calls that bring no random bits; toward zero if none is set. */        \

@@ -48,22 +48,19 @@ FPG_INLINE void fpg_divide_by_gap(const fpg_codec *f, fpg_number *x, fpg_mask in
 FPG_INLINE fpg_lanes fpg_round(const fpg_codec *f, fpg_number *x, const fpg_lanes *random) {
     fpg_lanes shift = x->deficit + (23u - f->mantissa_bits);
     fpg_lanes threshold = fpg_splat(0x80000000u);
-    if (f->lowest_binade_is_normal) {
-        // Exponents start at 0 here, and nothing lies below the smallest value but maybe zero.
+    if (f->has_gap_above_zero) {
+        // Exponents start at 0 here, and nothing lies between zero and the smallest value.
         const fpg_mask is_below = (x->scaled >> fpg_min(x->deficit, 31u)) < f->smallest_scaled;
-        if (f->has_gap_above_zero) {
-            if (random) {
-                fpg_divide_by_gap(f, x, is_below);
-                shift = fpg_select(is_below, x->deficit, shift);
-            } else {
-                shift = fpg_select(is_below, x->deficit + 24u, shift);
-                threshold = fpg_select(is_below, f->smallest_scaled << 7, threshold);
-            }
-            x->scaled = fpg_select(is_below, x->scaled, x->scaled - 0x00800000u);
+        if (random) {
+            fpg_divide_by_gap(f, x, is_below);
+            shift = fpg_select(is_below, x->deficit, shift);
         } else {
-            x->scaled = fpg_select(is_below, 0u, x->scaled - 0x00800000u);
-            x->tail = fpg_select(is_below, 0u, x->tail);
+            shift = fpg_select(is_below, x->deficit + 24u, shift);
+            threshold = fpg_select(is_below, f->smallest_scaled << 7, threshold);
         }
+        x->scaled = fpg_select(is_below, x->scaled, x->scaled - 0x00800000u);
+    } else if (!f->has_zero) {
+        x->scaled -= 0x00800000u; // exponents start at 0 here
     }
     const fpg_lanes step = fpg_min(shift, 31u);
     const fpg_lanes kept = x->scaled >> step;
@@ -72,7 +69,8 @@ FPG_INLINE fpg_lanes fpg_round(const fpg_codec *f, fpg_number *x, const fpg_lane
         fraction >>= fpg_min(shift - step, 31u);
         threshold = ~*random;
     } else {
-        fraction |= fpg_min(x->tail << 1 << (step ^ 31u), 1u); // whether any lower bit is set
+        // The last bit says whether any lower one is set.
+        fraction |= fpg_min(x->tail << 1 << (step ^ 31u), 1u);
         if (f->rounds_to_even) {
             fraction |= kept & 1u; // an odd code tips a tie
         } else if (f->rounds_ties_away) {
@@ -132,33 +130,43 @@ FPG_INLINE fpg_lanes fpg_encode(const fpg_codec *f, fpg_number *x, const fpg_lan
 
 FPG_INLINE void fpg_read_f64(const fpg_codec *f, const fpg_wide *wide, fpg_number *x) {
     const fpg_lanes high = wide->high & 0x7FFFFFFFu;
-    const fpg_lanes exponent = fpg_min(high >> 20, 1023u + 128u); // 2^128 overflows any format
+    // 2^128 overflows any format.
+    const fpg_lanes exponent = fpg_min(high >> 20, 1023u + 128u);
     const fpg_lanes mantissa = ((high << 3) | (wide->low >> 29)) & 0x007FFFFFu;
     const fpg_lanes binade = fpg_min(fpg_max(exponent, 1u), f->f64_min_exponent);
     x->negative = wide->high >> 31;
     x->scaled = ((exponent + 1u - binade) << 23) | mantissa;
     x->tail = wide->low << 3;
     x->deficit = f->f64_min_exponent - binade;
+    if (!f->has_zero) {
+        // Anything below the smallest value counts as that value.
+        x->scaled = fpg_select(x->deficit == 0u, x->scaled, 0x00800000u);
+        x->tail = fpg_select(x->deficit == 0u, x->tail, 0u);
+        x->deficit = fpg_splat(0u);
+    }
     x->magnitude = high | fpg_min(wide->low, 1u);
     x->infinity = 0x7FF00000u;
 }
 
 FPG_INLINE void fpg_read_f32(const fpg_codec *f, fpg_lanes bits, fpg_number *x) {
     const fpg_lanes magnitude = bits & 0x7FFFFFFFu;
+    x->scaled = magnitude;
     if (f->has_normals_below_f32) {
         // binary32's subnormals reach into the format's normal range, so normalise them.
         // Exponents count from 2^-149 here. Zero, which has no leading bit, takes exponent 0.
         const fpg_lanes lifted = fpg_max(fpg_normalise(bits & 0x007FFFFFu), 126u << 23);
-        const fpg_lanes normal =
+        x->scaled =
             fpg_select(magnitude < 0x00800000u, lifted - (126u << 23), magnitude + (23u << 23));
-        const uint32_t min_exponent = f->f64_min_exponent - (1023u - 150u);
-        const fpg_lanes binade = fpg_min(fpg_max(normal >> 23, 1u), min_exponent);
-        x->scaled = normal - ((binade - 1u) << 23);
-        x->deficit = min_exponent - binade;
-    } else {
-        const fpg_lanes binade = fpg_min(fpg_max(magnitude >> 23, 1u), f->f32_min_exponent);
-        x->scaled = magnitude - ((binade - 1u) << 23);
+    }
+    if (f->has_zero) {
+        const fpg_lanes binade = fpg_min(fpg_max(x->scaled >> 23, 1u), f->f32_min_exponent);
+        x->scaled -= (binade - 1u) << 23;
         x->deficit = f->f32_min_exponent - binade;
+    } else {
+        // Anything below the smallest value counts as that value.
+        const uint32_t smallest = f->f32_min_exponent << 23;
+        x->scaled = fpg_max(x->scaled, smallest) - (smallest - 0x00800000u);
+        x->deficit = fpg_splat(0u);
     }
     x->negative = bits >> 31;
     x->tail = fpg_splat(0u);

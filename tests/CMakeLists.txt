@@ -125,7 +125,21 @@ set_tests_properties(model.verify_command model.bench_command PROPERTIES FAIL_RE
 if(FPGEN_EXAMPLES)
     add_cpu_test(demo demo 64)
     add_model_test(demo 90 demo 64)
+    set_tests_properties(model.demo PROPERTIES FAIL_REGULAR_EXPRESSION "on the CPU")
 endif()
+
+# An empty file hides a library. Without cuBLASLt the generated kernel serves; without NVRTC, nothing.
+foreach(library cublasLt nvrtc)
+    set(folder ${CMAKE_CURRENT_BINARY_DIR}/without_${library})
+    file(WRITE ${folder}/lib${library}.so.12 "")
+    file(WRITE ${folder}/lib${library}.so.13 "")
+    add_model_test(without_${library} 90 sh -c "LD_LIBRARY_PATH='${folder}':$LD_LIBRARY_PATH \"$0\" verify e2m1"
+                   $<TARGET_FILE:fpgen_cli>)
+endforeach()
+set_tests_properties(model.without_cublasLt PROPERTIES
+    PASS_REGULAR_EXPRESSION "gpu generated +ok.*skipped: no cuBLASLt.*install the CUDA Toolkit")
+set_tests_properties(model.without_nvrtc PROPERTIES
+    PASS_REGULAR_EXPRESSION "skipped: no NVRTC.*Install the CUDA Toolkit")
 
 foreach(name e4m3 e5m2 bf16 fp16 tf32)
     add_cpu_test(long.all_floats_${name} test_exhaustive_all_floats ${name})

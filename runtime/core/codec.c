@@ -33,12 +33,11 @@ static void derive_landmarks(const fpg_description *d, fpg_codec *f) {
 static void derive_lowest_binade(const fpg_description *d, fpg_codec *f) {
     const int min_exponent = fpg_has_subnormal_binade(d) - d->bias;
     f->has_normals_below_f32 = min_exponent < -126;
-    f->f32_min_exponent = f->has_normals_below_f32 ? 0 : (uint32_t)(min_exponent + 127);
+    f->f32_min_exponent = (uint32_t)(min_exponent + (f->has_normals_below_f32 ? 150 : 127));
     f->f64_min_exponent = (uint32_t)(min_exponent + 1023);
     f->flushes_subnormals = d->lowest_binade == FPG_LOWEST_FLUSH && d->mantissa_bits > 0;
-    f->lowest_binade_is_normal = !fpg_has_subnormal_binade(d);
-    f->has_gap_above_zero = f->lowest_binade_is_normal && f->has_zero;
-    f->smallest_scaled = (1u << 23) + (f->has_gap_above_zero ? 1u << (23 - d->mantissa_bits) : 0);
+    f->has_gap_above_zero = !fpg_has_subnormal_binade(d) && f->has_zero;
+    f->smallest_scaled = f->has_gap_above_zero ? (1u << 23) + (1u << (23 - d->mantissa_bits)) : 0;
 }
 
 static void derive_rounding(const fpg_description *d, fpg_codec *f) {

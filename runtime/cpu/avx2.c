@@ -13,6 +13,10 @@ FPG_INLINE fpg_lanes fpg_max_lanes(fpg_lanes a, fpg_lanes b) {
     return (fpg_lanes)_mm256_max_epu32((__m256i)a, (__m256i)b);
 }
 
+FPG_INLINE fpg_lanes fpg_select_lanes(fpg_mask mask, fpg_lanes chosen, fpg_lanes otherwise) {
+    return (fpg_lanes)_mm256_blendv_ps((__m256)otherwise, (__m256)chosen, (__m256)mask);
+}
+
 FPG_INLINE fpg_lanes load_8(const uint8_t *from) {
     return (fpg_lanes)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
 }

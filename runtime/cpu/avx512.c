@@ -13,6 +13,21 @@ FPG_INLINE fpg_lanes fpg_max_lanes(fpg_lanes a, fpg_lanes b) {
     return (fpg_lanes)_mm512_max_epu32((__m512i)a, (__m512i)b);
 }
 
+// Compilers make one masked move of this loop. With intrinsics, gcc takes the mask through a
+// vector.
+FPG_INLINE fpg_lanes fpg_select_lanes(fpg_mask mask, fpg_lanes chosen, fpg_lanes otherwise) {
+    uint32_t selected[FPG_LANES];
+#ifndef __clang__
+#pragma GCC unroll 1
+#endif
+    for (int lane = 0; lane < FPG_LANES; lane++) {
+        const uint32_t yes = chosen[lane];
+        const uint32_t no = otherwise[lane];
+        selected[lane] = mask[lane] ? yes : no;
+    }
+    return (fpg_lanes)_mm512_loadu_si512(selected);
+}
+
 FPG_INLINE fpg_lanes load_8(const uint8_t *from) {
     return (fpg_lanes)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i_u *)from));
 }

@@ -9,7 +9,7 @@
 
 // The hardware prefetcher stops at every page, and a loop this long cannot run far enough ahead.
 enum {
-    PREFETCH_BYTES = 2048
+    PREFETCH_BYTES = 4096
 };
 
 FPG_INLINE const void *ahead_of(const uint8_t *address) {
@@ -111,24 +111,74 @@ FPG_INLINE void encode_to_width(const fpg_codec *f, const uint8_t *floats, uint8
     }
 }
 
-// Most formats are signed, have subnormals and round to nearest even. The test of that lets the
-// compiler build a second loop without the other cases.
-FPG_INLINE bool is_ordinary(const fpg_codec *f) {
-    return f->rounds_to_even && f->is_signed && !f->is_aligned_high && !f->has_normals_below_f32 &&
-           !f->lowest_binade_is_normal && !f->flushes_subnormals && !f->rounding_limits_overflow &&
+FPG_INLINE void decode_loop(const fpg_codec *f, const uint8_t *words, size_t word_bits,
+                            uint8_t *floats, size_t count) {
+    for (size_t i = 0; i < count; i += FPG_LANES) {
+        __builtin_prefetch(ahead_of(floats + 4 * i));
+        store_words(floats, i, 32, fpg_decode(f, load_words(words, i, word_bits)));
+    }
+}
+
+FPG_INLINE void decode_from_width(const fpg_codec *f, const uint8_t *words, uint8_t *floats,
+                                  size_t count) {
+    if (f->storage_bits <= 8) {
+        decode_loop(f, words, 8, floats, count);
+    } else if (f->storage_bits <= 16) {
+        decode_loop(f, words, 16, floats, count);
+    } else {
+        decode_loop(f, words, 32, floats, count);
+    }
+}
+
+// A copy of a loop for a family of formats, from which the compiler drops the cases that the family
+// lacks. It has a function to itself, since a loop behind many tests is compiled as if it seldom
+// ran. Every loop works on a copy of the codec, which no store through a byte pointer can change.
+#define FAMILY_LOOP(name, loop, is_member)                                                  \
+    __attribute__((noinline)) static void name(const fpg_codec *codec, const uint8_t *from, \
+                                               uint8_t *to, size_t count) {                 \
+        const fpg_codec f = *codec;                                                         \
+        if (!(is_member)) {                                                                 \
+            __builtin_unreachable();                                                        \
+        }                                                                                   \
+        loop(&f, from, to, count);                                                          \
+    }
+
+FPG_INLINE bool rounds_plainly(const fpg_codec *f) {
+    return f->rounds_to_even && !f->is_aligned_high && !f->flushes_subnormals &&
+           !f->has_gap_above_zero && !f->rounding_limits_overflow;
+}
+
+FPG_INLINE bool encodes_as_most_do(const fpg_codec *f) {
+    return rounds_plainly(f) && f->is_signed && f->has_zero && !f->has_normals_below_f32;
+}
+
+FPG_INLINE bool encodes_as_scales_do(const fpg_codec *f) {
+    return rounds_plainly(f) && f->mantissa_bits == 0 && f->storage_bits <= 8 && !f->is_signed &&
+           !f->has_zero && !f->has_negative_zero_nan && !f->infinity_passes_limit;
+}
+
+FPG_INLINE bool decodes_as_most_do(const fpg_codec *f) {
+    return f->is_signed && !f->is_aligned_high && f->decode_normalises && f->decode_clears_zero &&
            !f->decode_denormalises;
 }
 
-// Each loop works on a copy of the codec, which no store through a byte pointer can change.
+FAMILY_LOOP(encode_most, encode_to_width, encodes_as_most_do(&f))
+FAMILY_LOOP(encode_scales, encode_to_width, encodes_as_scales_do(&f))
+FAMILY_LOOP(encode_any, encode_to_width, true)
+FAMILY_LOOP(decode_most, decode_from_width, decodes_as_most_do(&f))
+FAMILY_LOOP(decode_any, decode_from_width, true)
+
 static void encode_f32(const fpg_codec *codec, const uint8_t *floats, uint8_t *words, size_t count,
                        const fpg_run_draws *draws) {
-    const fpg_codec f = *codec;
     if (draws) {
+        const fpg_codec f = *codec;
         encode_loop(&f, floats, 32, words, fpg_word_bits(f.storage_bits), count, draws);
-    } else if (is_ordinary(&f)) { // NOLINT(bugprone-branch-clone)
-        encode_to_width(&f, floats, words, count);
+    } else if (encodes_as_most_do(codec)) {
+        encode_most(codec, floats, words, count);
+    } else if (encodes_as_scales_do(codec)) {
+        encode_scales(codec, floats, words, count);
     } else {
-        encode_to_width(&f, floats, words, count);
+        encode_any(codec, floats, words, count);
     }
 }
 
@@ -142,23 +192,8 @@ static void encode_f64(const fpg_codec *codec, const uint8_t *doubles, uint8_t *
     }
 }
 
-FPG_INLINE void decode_loop(const fpg_codec *f, const uint8_t *words, size_t word_bits,
-                            uint8_t *floats, size_t count) {
-    for (size_t i = 0; i < count; i += FPG_LANES) {
-        __builtin_prefetch(ahead_of(floats + 4 * i));
-        store_words(floats, i, 32, fpg_decode(f, load_words(words, i, word_bits)));
-    }
-}
-
 static void decode(const fpg_codec *codec, const uint8_t *words, uint8_t *floats, size_t count) {
-    const fpg_codec f = *codec;
-    if (f.storage_bits <= 8) {
-        decode_loop(&f, words, 8, floats, count);
-    } else if (f.storage_bits <= 16) {
-        decode_loop(&f, words, 16, floats, count);
-    } else {
-        decode_loop(&f, words, 32, floats, count);
-    }
+    (decodes_as_most_do(codec) ? decode_most : decode_any)(codec, words, floats, count);
 }
 
 static void widen(const uint8_t *floats, uint8_t *doubles, size_t count) {

@@ -13,6 +13,10 @@ FPG_INLINE fpg_lanes fpg_max_lanes(fpg_lanes a, fpg_lanes b) {
     return (fpg_lanes)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b);
 }
 
+FPG_INLINE fpg_lanes fpg_select_lanes(fpg_mask mask, fpg_lanes chosen, fpg_lanes otherwise) {
+    return (fpg_lanes)vbslq_u32((uint32x4_t)mask, (uint32x4_t)chosen, (uint32x4_t)otherwise);
+}
+
 FPG_INLINE fpg_lanes load_8(const uint8_t *from) {
     uint32_t bytes;
     memcpy(&bytes, from, sizeof bytes);

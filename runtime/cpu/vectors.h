@@ -18,10 +18,6 @@ typedef uint64_t fpg_quads __attribute__((vector_size(4 * FPG_LANES)));
 #define fpg_select(mask, chosen, otherwise) \
     fpg_select_lanes(mask, fpg_splat(chosen), fpg_splat(otherwise))
 
-FPG_INLINE fpg_lanes fpg_select_lanes(fpg_mask mask, fpg_lanes chosen, fpg_lanes otherwise) {
-    return (fpg_lanes)((mask & (fpg_mask)chosen) | (~mask & (fpg_mask)otherwise));
-}
-
 FPG_INLINE fpg_lanes fpg_normalise(fpg_lanes integer) {
     return (fpg_lanes) __builtin_convertvector((fpg_mask)integer, fpg_floats);
 }

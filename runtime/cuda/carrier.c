@@ -24,19 +24,25 @@ static const fpg_description hardware[] = {
 };
 // NOLINTEND(bugprone-macro-parentheses,misc-redundant-expression)
 
-// Finds the power of two nearest to 1 that brings every value into the carrier. Every carrier
-// has a NaN. One with binary32's range takes none, since its sums could then overflow.
+static int min_normal_exponent(const fpg_description *d) {
+    return ilogb(fpg_code_value(d, fpg_first_normal_code(d)));
+}
+
+// Finds a power of two that brings every value into the carrier: the one nearest to 1 that keeps
+// normal values normal, since tensor cores align sums as if a subnormal were larger than it is.
+// A carrier with binary32's range takes none, since its sums could then overflow. All have a NaN.
 static bool holds(fpg_carrier_kind kind, const fpg_format *format, int *exponent) {
     const fpg_description *carrier = &hardware[kind];
+    const fpg_description *d = &format->description;
     const fpg_span room = fpg_span_of(carrier);
-    const fpg_span span = fpg_span_of(&format->description);
+    const fpg_span span = fpg_span_of(d);
     const int least = room.lowest_exponent - span.lowest_exponent;
+    const int lifting = min_normal_exponent(carrier) - min_normal_exponent(d);
     int most = ilogb(room.max) - ilogb(span.max);
     most -= ldexp(span.max, most) > room.max;
-    *exponent = least > 0 ? least : (int)fpg_smaller(most, 0);
-    return span.precision <= room.precision && least <= most &&
-           (carrier->infinity || !format->description.infinity) &&
-           (*exponent == 0 || carrier->exponent_bits < 8);
+    *exponent = carrier->exponent_bits < 8 ? (int)fmin(most, fmax(0, fmax(least, lifting))) : 0;
+    return span.precision <= room.precision && least <= *exponent && *exponent <= most &&
+           (carrier->infinity || !d->infinity);
 }
 
 static fpg_status carry(fpg_carrier_kind kind, const fpg_format *format, fpg_carried *carried) {

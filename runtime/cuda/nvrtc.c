@@ -1,6 +1,7 @@
 #include "cuda/nvrtc.h"
 
 #include <dlfcn.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,6 +61,19 @@ static int create_program(const char *source, void **program) {
     return opened.create(program, source, "fpgen.cu", count, texts, names);
 }
 
+// What goes into the cache must not depend on the caller's floating-point mode.
+static int compile_program(void *program, const char *architecture) {
+    char target[64];
+    snprintf(target, sizeof target, "--gpu-architecture=%s", architecture);
+    const char *const options[] = {target, fixed_options[0], fixed_options[1]};
+    fenv_t theirs;
+    fegetenv(&theirs);
+    fesetenv(FE_DFL_ENV);
+    const int result = opened.compile(program, FPG_COUNT(options), options);
+    fesetenv(&theirs);
+    return result;
+}
+
 static char *read_log(void *program) {
     size_t bytes = 0;
     char *log = opened.log_size(program, &bytes) == 0 ? calloc(bytes + 1, 1) : NULL;
@@ -88,10 +102,7 @@ fpg_status fpg_compile(const char *source, const char *architecture, fpg_cubin *
     if (create_program(source, &program) != 0) {
         return FPG_FAIL(FPG_DEVICE_ERROR, "NVRTC could not create a program");
     }
-    char target[64];
-    snprintf(target, sizeof target, "--gpu-architecture=%s", architecture);
-    const char *const options[] = {target, fixed_options[0], fixed_options[1]};
-    const int result = nvrtc->compile(program, FPG_COUNT(options), options);
+    const int result = compile_program(program, architecture);
     char *log = read_log(program);
     const fpg_status status =
         result == 0

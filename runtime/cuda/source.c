@@ -26,7 +26,8 @@ static void set_device_format(fpg_values *values, const fpg_format *format) {
 
 static void set_terms(fpg_values *values, const fpg_gemm_call *call, const fpg_carriers *carriers) {
     // One factor could lie outside binary32. Two of one sign cannot overflow on the way.
-    const int exponent = -(carriers->a.exponent + carriers->b.exponent);
+    // Past the limit, every finite sum becomes zero either way.
+    const int exponent = -(int)fpg_smaller(carriers->a.exponent + carriers->b.exponent, 252);
     fpg_set_text(values, "unscale_first", "%d", exponent / 2);
     fpg_set_text(values, "unscale_second", "%d", exponent - exponent / 2);
     fpg_set_flag(values, "has_c", call->formats.c);

@@ -93,6 +93,7 @@ TEST(every_code_enters_exactly) {
         spec_of((fpg_float_spec){.exponent_bits = 4, .mantissa_bits = 7, .bias = 60}),
         spec_of((fpg_float_spec){.exponent_bits = 5, .mantissa_bits = 10, .bias = -20}),
         spec_of((fpg_float_spec){.exponent_bits = 5, .mantissa_bits = 11}),
+        spec_of((fpg_float_spec){.exponent_bits = 2, .mantissa_bits = 1, .bias = 149}),
     };
     for (size_t i = 0; i < FPG_COUNT(formats); i++) {
         char fault[256];
