@@ -56,10 +56,9 @@ class fpg_operand {
             if (is_aligned_) {
                 fpg_copy_async<copy_bytes>(to, from, present);
             } else {
-                FPG_NO_UNROLL
-                for (uint32_t i = 0; i < copy_bytes; i++) {
-                    to[i] = i < present ? from[i] : 0;
-                }
+                fpg_group<8, copy_bytes> bytes;
+                bytes.load(from, (int)present);
+                bytes.store_aligned(to);
             }
         }
     }

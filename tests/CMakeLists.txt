@@ -82,7 +82,7 @@ function(add_missing_test name what)
     add_cpu_test(${name} sh -c "echo 'skipped: needs ${what}' && exit 77")
 endfunction()
 
-foreach(name arguments carriers spec template verify)
+foreach(name arguments carriers process_state spec template verify)
     add_test_program(unit/${name}.c cmocka fpgen_generator)
     add_cpu_test(unit.${name} test_unit_${name})
 endforeach()

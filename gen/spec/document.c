@@ -150,6 +150,19 @@ static bool read_stream(scanner *s, fpg_entry_reader *read, void *reader) {
     return false;
 }
 
+// YAML refuses a tab before a comment or on a blank line, where editors leave them, and takes no
+// no-break space, which text from a web page brings. Each becomes one space, so columns stay right.
+static size_t copy_with_plain_spaces(const fpg_report *report, unsigned char *copy) {
+    const char *text = report->text;
+    size_t length = 0;
+    for (size_t i = 0; i < report->bytes; i++) {
+        const bool is_no_break = i + 1 < report->bytes && memcmp(text + i, "\xC2\xA0", 2) == 0;
+        copy[length++] = (unsigned char)(is_no_break || text[i] == '\t' ? ' ' : text[i]);
+        i += is_no_break;
+    }
+    return length;
+}
+
 bool fpg_read_document(fpg_report *report, fpg_entry_reader *read, void *reader) {
     scanner s = {.report = report};
     unsigned char *text = malloc(report->bytes + 1);
@@ -158,11 +171,7 @@ bool fpg_read_document(fpg_report *report, fpg_entry_reader *read, void *reader)
         fpg_add_fault(report, (fpg_mark){0}, "out of memory");
         return false;
     }
-    // YAML refuses a tab before a comment or on a blank line, where editors leave them.
-    for (size_t i = 0; i < report->bytes; i++) {
-        text[i] = (unsigned char)(report->text[i] == '\t' ? ' ' : report->text[i]);
-    }
-    yaml_parser_set_input_string(&s.parser, text, report->bytes);
+    yaml_parser_set_input_string(&s.parser, text, copy_with_plain_spaces(report, text));
     const bool is_read = read_stream(&s, read, reader);
     yaml_event_delete(&s.event);
     yaml_parser_delete(&s.parser);

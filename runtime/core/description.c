@@ -42,8 +42,8 @@ int64_t fpg_max_code(const fpg_description *d) {
 fpg_exact fpg_exact_value(const fpg_description *d, uint32_t code) {
     const uint32_t leading_bit = 1u << d->mantissa_bits;
     const bool is_subnormal = code < leading_bit && fpg_has_subnormal_binade(d);
-    const uint32_t significand = is_subnormal ? code : leading_bit + code % leading_bit;
-    const int field = is_subnormal ? 1 : (int)(code / leading_bit);
+    const uint32_t significand = is_subnormal ? code : leading_bit | (code & (leading_bit - 1));
+    const int field = is_subnormal ? 1 : (int)(code >> d->mantissa_bits);
     const int zeros = __builtin_ctz(significand);
     return (fpg_exact){significand >> zeros, field - d->bias - d->mantissa_bits + zeros};
 }
@@ -101,7 +101,8 @@ static bool require_range(checker *c, const char *key, int value, int least, int
 
 static void take_name(checker *c, const char *name, fpg_description *d) {
     static const char word[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    const size_t length = name ? strlen(name) : 0;
+    name = name ? name : "";
+    const size_t length = strlen(name);
     const bool is_identifier = length > 0 && strspn(name, word) == length && name[0] > '9';
     if (require(c, is_identifier, "name",
                 "the name must be a C identifier: letters, digits and `_`, with no digit first") &&

@@ -1,5 +1,6 @@
 #include "cpu/blas.h"
 
+#include <fenv.h>
 #include <pthread.h>
 
 static fpg_blas opened;
@@ -8,8 +9,13 @@ static void open_blas(void) {
     static const char *const names[] = {"libopenblas.so.0", "libblis.so.4", "libcblas.so.3",
                                         "libblas.so.3", NULL};
     static const fpg_symbol symbols[] = {{"cblas_sgemm", offsetof(fpg_blas, sgemm)}};
+    // A library starts its threads as it loads, and they would inherit a caller's flush-to-zero.
+    fenv_t theirs;
+    fegetenv(&theirs);
+    fesetenv(FE_DFL_ENV);
     const fpg_status status =
         fpg_library_open(&opened.library, names, symbols, FPG_COUNT(symbols), &opened);
+    fesetenv(&theirs);
     fpg_library_settle(&opened.library, status, "no CBLAS library",
                        "Install OpenBLAS (libopenblas0 on Debian and Ubuntu) for faster products");
 }

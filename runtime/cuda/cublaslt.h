@@ -94,7 +94,7 @@ typedef struct fpg_lt_descriptors {
     fpg_lt_descriptor matmul, a, b, c, d, preference;
 } fpg_lt_descriptors;
 
-fpg_status fpg_lt_describe(const fpg_lt_product *product, fpg_lt_descriptors *descriptors);
+fpg_status fpg_lt_describe(const fpg_lt_product *product, fpg_lt_descriptors *out);
 
 // FPG_UNSUPPORTED if cuBLASLt has no algorithm for the product.
 fpg_status fpg_lt_choose(void *handle, fpg_lt_descriptors *descriptors,

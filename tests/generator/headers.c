@@ -23,7 +23,8 @@ static void *library;
 
 static void write_format(const fpg_format *format, FILE *headers, FILE *sources) {
     const char *name = format->description.name;
-    const fpg_spec spec = {format, "*/ #error /* ?\?/ \\\n#error \xE2\x80\xAE \\"};
+    const fpg_spec spec = {format,
+                           "*/ #error /* ?\?/ \\\n#error \xE2\x80\xAE turned \xE2\x80\xAC \\"};
     for (fpg_output_kind kind = FPG_OUTPUT_H; kind <= FPG_OUTPUT_C; kind++) {
         char path[100];
         char *text = NULL;

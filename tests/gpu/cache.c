@@ -8,10 +8,9 @@ static const char *self;
 static char folder[] = "cache-XXXXXX";
 
 // The runtime is linked into this program, so this takes the C library's place.
-int rename(const char *from,
-           const char *to) { // NOLINT(readability-inconsistent-declaration-parameter-name)
+int rename(const char *old, const char *new) {
     errno = ENOSPC;
-    return getenv("RENAME_FAILS") ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
+    return getenv("RENAME_FAILS") ? -1 : renameat(AT_FDCWD, old, AT_FDCWD, new);
 }
 
 // 1 is code bias x 8 in a format with three mantissa bits.

@@ -1,6 +1,9 @@
 # With this folder on LD_LIBRARY_PATH, the runtime finds the model under the CUDA libraries' names.
 set(folder ${CMAKE_CURRENT_BINARY_DIR})
-set(compiler "'${CMAKE_CXX_COMPILER}' -std=c++17 -O1 -shared -fPIC -pipe -Wall -Wextra -Werror")
+set(compiler "'${CMAKE_CXX_COMPILER}' -std=c++17 -O1 -shared -fPIC -pipe")
+if(FPGEN_WERROR)
+    string(APPEND compiler " -Wall -Wextra -Werror")
+endif()
 if(FPGEN_SANITIZE)
     string(APPEND compiler " -g1 -fsanitize=${FPGEN_SANITIZE} -fno-sanitize-recover=all")
 else() # a GPU faults on a misaligned access

@@ -54,9 +54,10 @@ static void jump(model_fiber *from, model_fiber *to) {
 }
 
 static void run_forever(void) {
+    void (*const body)(void) = running->body;
     arrive(NULL);
     for (;;) {
-        running->body();
+        body();
         model_yield();
     }
 }

@@ -18,8 +18,8 @@
 // FPGEN_MODEL_ARCH, or 90.
 int model_architecture(void);
 
-void model_run_grid(const model_kernel *kernel, const void *job, const uint32_t blocks[3],
-                    uint32_t threads, size_t shared_bytes);
+void model_run_grid(const model_kernel *launched, const void *launched_job,
+                    const uint32_t blocks[3], uint32_t thread_count, size_t shared_bytes);
 
 // Puts a copy of `argument` on a stream of the current context. Returns a CUresult.
 int model_enqueue(void *stream, void (*work)(const void *argument), const void *argument,

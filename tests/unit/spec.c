@@ -99,6 +99,7 @@ TEST(specs_as_people_save_them_are_the_same) {
         "exponent_bits: 4\rmantissa_bits: 3\rnan: all_ones\rsaturation: true",
         "\xEF\xBB\xBF" E4M3 "nan: all_ones\nsaturation: True",
         "%YAML 1.1\n---\n# mine\n" E4M3 "nan: ALL_ONES  # OCP\nsaturation: yes\n...\n",
+        E4M3 "nan:\xC2\xA0 all_ones\nsaturation:\xC2\xA0true\xC2\xA0\n",
         "---\n" E4M3 "nan: all_ones\nsaturation: on\n---\n",
         "exponent_bits:\t'4'\t\n\t\n\t# a tab\n\"mantissa_bits\": \"3\"\nNaN: "
         "'all_ones'\nsaturation: \"TRUE\"\n",
