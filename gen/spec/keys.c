@@ -10,6 +10,10 @@
 #include "spec/names.h"
 #include "spec/suggest.h"
 
+enum {
+    CHOICES_BYTES = 200
+};
+
 typedef enum {
     NAME,
     DESCRIPTION,
@@ -71,29 +75,37 @@ static key find_key(const char *name) {
     return k;
 }
 
+static void add_choice(char choices[CHOICES_BYTES], const char *choice) {
+    const size_t used = strlen(choices);
+    snprintf(choices + used, CHOICES_BYTES - used, "%s`%s`", used ? ", " : "", choice);
+}
+
 static void report_unknown_key(reader *r, const fpg_entry *entry) {
     fpg_suggestion suggestion = {.typed = entry->key};
+    char choices[CHOICES_BYTES] = "";
     for (key k = 0; k < KEY_COUNT; k++) {
+        add_choice(choices, known[k].name);
         fpg_offer(&suggestion, known[k].name);
     }
     fpg_fault *fault = fpg_add_fault(r->report, entry->key_mark, "unknown key `%.60s`", entry->key);
     if (suggestion.best) {
         fpg_add_help(fault, "did you mean `%s`?", suggestion.best);
         r->settings[find_key(suggestion.best)].is_misspelt = true;
+    } else {
+        fpg_add_help(fault, "the keys are %s", choices);
     }
 }
 
 static bool read_word(reader *r, key k, const fpg_entry *entry) {
     fpg_suggestion suggestion = {.typed = entry->value};
-    char choices[160] = "";
+    char choices[CHOICES_BYTES] = "";
     for (const fpg_keyword *word = known[k].words; word->word; word++) {
         if (strcasecmp(word->word, entry->value) == 0) {
             r->settings[k].value = word->value;
             return true;
         }
         if (fpg_word_for(known[k].words, word->value) == word->word) {
-            const size_t used = strlen(choices);
-            snprintf(choices + used, sizeof choices - used, "%s`%s`", used ? ", " : "", word->word);
+            add_choice(choices, word->word);
             fpg_offer(&suggestion, word->word);
         }
     }

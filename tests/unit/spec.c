@@ -141,6 +141,7 @@ TEST(independent_errors_come_together_and_no_others) {
     assert_contains(fpg_last_error(), ":2:16: error: `exponent_bits` must be from 1 to 8");
     assert_contains(fpg_last_error(), ":3:16: error: `mantissa_bits` takes a whole number");
     assert_contains(fpg_last_error(), "did you mean `nearest_even`?");
+    assert_contains(fpg_last_error(), "`storage_bits`, `align`");
     assert_int_equal(count_errors(), 5);
     expect_fault("exponent_bits: 8\nmantissa_bits: 0\nnan: al_ones\n", "did you mean `all_ones`?");
     assert_int_equal(count_errors(), 1);
