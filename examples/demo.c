@@ -10,7 +10,7 @@
 #include "e4m3.h"
 
 enum {
-    REPEATS = 5,
+    REPEATS = 20,
     CHECKED_ROWS = 4
 };
 
@@ -55,13 +55,13 @@ static fpg_tensor cast_to_e4m3(const char *name, const fpg_tensor *host) {
     const fpg_tensor floats = new_matrix(device, fpg_f32());
     const fpg_tensor narrow = new_matrix(device, fpgen_e4m3_format());
     copy_floats(host, &floats);
-    must(fpg_cast(&floats, &narrow, NULL)); // on a GPU, the first call compiles
-    const double start = seconds();
+    double best = INFINITY; // on a GPU, the first call also compiles
     for (int i = 0; i < REPEATS; i++) {
+        const double start = seconds();
         must(fpg_cast(&floats, &narrow, NULL));
+        best = fmin(best, seconds() - start);
     }
-    const double each = (seconds() - start) / REPEATS;
-    printf("cast %s    %.2f G elements/s\n", name, 1e-9 * (double)(side * side) / each);
+    printf("cast %s    %.2f G elements/s\n", name, 1e-9 * (double)(side * side) / best);
     must(fpg_free(device, floats.data));
     return narrow;
 }
@@ -76,13 +76,13 @@ static void multiply(const fpg_tensor *a, const fpg_tensor *b, const fpg_tensor 
     must(fpg_gemm_plan_get_info(plan, &info));
     args.workspace_bytes = info.workspace_bytes;
     must(fpg_alloc(device, args.workspace_bytes, &args.workspace));
-    must(fpg_gemm_run(plan, &args));
-    const double start = seconds();
+    double best = INFINITY;
     for (int i = 0; i < REPEATS; i++) {
+        const double start = seconds();
         must(fpg_gemm_run(plan, &args));
+        best = fmin(best, seconds() - start);
     }
-    const double each = (seconds() - start) / REPEATS;
-    printf("multiply  %.1f GFLOP/s, by %s\n", 2e-9 * (double)(side * side * side) / each,
+    printf("multiply  %.1f GFLOP/s, by %s\n", 2e-9 * (double)(side * side * side) / best,
            info.reason);
     must(fpg_free(device, args.workspace));
     fpg_gemm_plan_destroy(plan);
@@ -122,7 +122,8 @@ int main(int argc, char **argv) {
         return 2;
     }
     printf("0.3 in e4m3 is 0x%02X, which is %g\n", fpgen_e4m3_from_f32(0.3f), through_e4m3(0.3f));
-    printf("%zu x %zu matrices on the %s\n", side, side, device == FPG_CUDA ? "GPU" : "CPU");
+    printf("%zu x %zu matrices on the %s, best of %d runs\n", side, side,
+           device == FPG_CUDA ? "GPU" : "CPU", REPEATS);
     const fpg_tensor host_a = random_floats(1);
     const fpg_tensor host_b = random_floats(2);
     const fpg_tensor host_d = new_matrix(FPG_CPU, fpg_f32());
