@@ -10,27 +10,7 @@
 #endif
 
 struct fpgen_bf16_device {
-    static FPG_DEVICE uint32_t from_f32(float value) {
-        return fpg_round_f32<fpgen_bf16_device>(fpg_bits_of(value), nullptr);
-    }
-
-    static FPG_DEVICE uint32_t from_f64(double value) {
-        return fpg_round_f64<fpgen_bf16_device>(fpg_bits_of(value), nullptr);
-    }
-
-    static FPG_DEVICE uint32_t from_f32_stochastic(float value, uint32_t random) {
-        return fpg_round_f32<fpgen_bf16_device>(fpg_bits_of(value), &random);
-    }
-
-    static FPG_DEVICE float to_f32(uint32_t word) {
-        return fpg_float_of(fpg_decoded<fpgen_bf16_device>(word));
-    }
-
-    static FPG_DEVICE double to_f64(uint32_t word) {
-        return fpg_double_of(fpg_widened(fpg_decoded<fpgen_bf16_device>(word)));
-    }
-
-    // The rest is for the shared kernels, and may change with any release.
+    // These are for the shared kernels, and may change with any release.
     static constexpr bool is_stochastic = false;
     static constexpr bool is_binary32 = false;
     static constexpr bool takes_decoded_bits = false;
@@ -62,6 +42,27 @@ struct fpgen_bf16_device {
         f.negative_input_code = 0x7FFFu;
         f.subnormal_rebias = 0xBD800000u;
         return f;
+    }
+
+    // These are for your own.
+    static FPG_DEVICE uint32_t from_f32(float value) {
+        return fpg_round_f32<fpgen_bf16_device>(fpg_bits_of(value), nullptr);
+    }
+
+    static FPG_DEVICE uint32_t from_f64(double value) {
+        return fpg_round_f64<fpgen_bf16_device>(fpg_bits_of(value), nullptr);
+    }
+
+    static FPG_DEVICE uint32_t from_f32_stochastic(float value, uint32_t random) {
+        return fpg_round_f32<fpgen_bf16_device>(fpg_bits_of(value), &random);
+    }
+
+    static FPG_DEVICE float to_f32(uint32_t word) {
+        return fpg_float_of(fpg_decoded<fpgen_bf16_device>(word));
+    }
+
+    static FPG_DEVICE double to_f64(uint32_t word) {
+        return fpg_double_of(fpg_widened(fpg_decoded<fpgen_bf16_device>(word)));
     }
 };
 

@@ -33,6 +33,11 @@ FPG_INLINE void fpg_divide_by_gap(const fpg_codec *f, fpg_number *x, fpg_mask in
     const fpg_lanes whole = fpg_select(x->scaled < gap, 0u, 1u);
     fpg_lanes remainder = fpg_select(x->scaled < gap, x->scaled, x->scaled - gap);
     fpg_lanes digits = x->tail; // the dividend leaves at the top as the quotient enters below
+    //% if not standalone
+#ifdef __CUDA_ARCH__
+#pragma unroll 1 // unrolled, it takes registers that a GEMM cannot spare
+#endif
+    //% end
     for (int bit = 0; bit < 32; bit++) {
         remainder = (remainder << 1) | (digits >> 31);
         digits = fpg_select(remainder < gap, digits << 1, (digits << 1) | 1u);

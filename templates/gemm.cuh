@@ -1,7 +1,8 @@
 // The generated GEMM: mma.sync behind a cp.async pipeline, for sm_80 and later.
 //
-// A block computes one tile of D, and each of its warps a 64 x 64 square of that. While a warp
-// multiplies one slice of K it loads the next, and the copies run `stages` - 1 stages ahead.
+// A block computes one tile of D, and each of its warps a 64 x 64 square of that. A stage is
+// 32 steps of K, a slice is one instruction's share of it, and copies run `stages` - 1 stages
+// ahead.
 #pragma once
 
 #include "epilogue.cuh"
@@ -64,15 +65,20 @@ class fpg_gemm_tile {
         fpg_commit_copies();
     }
 
-    // The first barrier also says that every warp has loaded its last slice of the stage before.
-    FPG_DEVICE void open_stage() {
+    // The barrier also says that every warp has loaded its last slice of the stage before.
+    FPG_DEVICE void wait_for_stage() const {
         fpg_wait_for_copies<stages - 2>();
         fpg_sync_block();
-        if ((a_operand::needs_decoding || b_operand::needs_decoding) && k_left_ > 0) {
-            a_.decode(slot_, k_present(0));
-            b_.decode(slot_, k_present(0));
-            fpg_sync_block();
-        }
+    }
+
+    // Into the slot of the stage before.
+    FPG_DEVICE void fetch_ahead() {
+        fetch(slot_ == 0 ? stages - 1 : slot_ - 1, stages - 1);
+    }
+
+    FPG_DEVICE void leave_stage() {
+        slot_ = slot_ == stages - 1 ? 0 : slot_ + 1;
+        k_left_ -= FPG_TILE_DEPTH;
     }
 
     FPG_DEVICE void load(slice &operands, uint32_t k) const {
@@ -87,6 +93,45 @@ class fpg_gemm_tile {
             for (int j = 0; j < 2 * bands; j++) {
                 const uint32_t(&b)[4] = operands.b.bands[j / 2];
                 carrier::multiply(sums_[i][j], operands.a.bands[i], b[j % 2 * 2], b[j % 2 * 2 + 1]);
+            }
+        }
+    }
+
+    // Each slice is loaded while the one before is multiplied, across the barrier too.
+    FPG_DEVICE void accumulate_with_lookahead() {
+        slice even = {};
+        slice odd = {};
+        wait_for_stage();
+        load(even, 0);
+        while (k_left_ > 0) {
+            fetch_ahead();
+            FPG_UNROLL
+            for (uint32_t k = 0; k < FPG_TILE_DEPTH; k += 2 * carrier::depth) {
+                load(odd, k + carrier::depth);
+                multiply(even);
+                if (k + 2 * carrier::depth == FPG_TILE_DEPTH) {
+                    leave_stage();
+                    wait_for_stage();
+                }
+                load(even, (k + 2 * carrier::depth) % FPG_TILE_DEPTH);
+                multiply(odd);
+            }
+        }
+    }
+
+    // Decoding needs the registers that a slice ahead would take, and so do f32's addresses.
+    FPG_DEVICE void accumulate_by_stages() {
+        for (; k_left_ > 0; leave_stage()) {
+            wait_for_stage();
+            fetch_ahead();
+            a_.decode(slot_, k_present(0));
+            b_.decode(slot_, k_present(0));
+            fpg_sync_block();
+            FPG_UNROLL_TWICE
+            for (uint32_t k = 0; k < FPG_TILE_DEPTH; k += carrier::depth) {
+                slice operands = {};
+                load(operands, k);
+                multiply(operands);
             }
         }
     }
@@ -119,24 +164,11 @@ public:
         for (int slot = 0; slot < stages - 1; slot++) {
             fetch(slot, slot);
         }
-        slice even = {};
-        slice odd = {};
-        open_stage();
-        load(even, 0);
-        while (k_left_ > 0) {
-            fetch(slot_ == 0 ? stages - 1 : slot_ - 1, stages - 1);
-            FPG_UNROLL_TWICE
-            for (uint32_t k = 0; k < FPG_TILE_DEPTH; k += 2 * carrier::depth) {
-                load(odd, k + carrier::depth);
-                multiply(even);
-                if (k + 2 * carrier::depth == FPG_TILE_DEPTH) {
-                    slot_ = slot_ == stages - 1 ? 0 : slot_ + 1;
-                    k_left_ -= FPG_TILE_DEPTH;
-                    open_stage();
-                }
-                load(even, (k + 2 * carrier::depth) % FPG_TILE_DEPTH);
-                multiply(odd);
-            }
+        if constexpr (a_operand::needs_decoding || b_operand::needs_decoding ||
+                      carrier::depth == 1) {
+            accumulate_by_stages();
+        } else {
+            accumulate_with_lookahead();
         }
     }
 

@@ -27,21 +27,22 @@ class fpg_operand {
         return IS_CARRIER ? tile::offset(line, byte) : line * line_bytes + byte;
     }
 
+    // Each thread keeps its place in a line, so its copies share one address and a stride.
     FPG_DEVICE void fetch_whole(uint8_t *stage) const {
+        constexpr uint32_t lines_at_once = threads / copies_per_line;
+        const uint32_t byte = fpg_thread() % copies_per_line * copy_bytes;
         FPG_UNROLL
-        for (uint32_t first = 0; first < copies; first += threads) {
-            // Where the threads cover whole lines, each keeps its place in a line.
-            const uint32_t copy = fpg_thread() + first % copies_per_line;
-            const uint32_t line = first / copies_per_line + copy / copies_per_line;
-            const uint32_t byte = copy % copies_per_line * copy_bytes;
-            if (first + threads <= copies || line < tile::lines) {
+        for (uint32_t first = 0; first < tile::lines; first += lines_at_once) {
+            const uint32_t line = first + fpg_thread() / copies_per_line;
+            if (first + lines_at_once <= tile::lines || line < tile::lines) {
                 fpg_copy_async<copy_bytes>(stage + stage_offset(line, byte),
                                            next_ + line * line_stride_ + byte, copy_bytes);
             }
         }
     }
 
-    // At an edge, or at any alignment. What lies outside the matrix becomes zero bits.
+    // At an edge, at any alignment, or of any width. What lies outside the matrix becomes zero
+    // bits.
     FPG_DEVICE void fetch_part(uint8_t *stage, int k_present) const {
         const int lines_present = K_MAJOR ? outer_present_ : k_present;
         const int bytes_present = ((K_MAJOR ? k_present : outer_present_) * bits + 7) / 8;
@@ -82,7 +83,8 @@ public:
 
     // Starts to copy the next stage, of which `k_present` steps of K exist.
     FPG_DEVICE void fetch(int slot, int k_present) {
-        if (is_aligned_ && outer_present_ == OUTER && k_present == FPG_TILE_DEPTH) {
+        if (threads % copies_per_line == 0 && is_aligned_ && outer_present_ == OUTER &&
+            k_present == FPG_TILE_DEPTH) {
             fetch_whole(stage_at(slot));
         } else if (k_present > 0) {
             fetch_part(stage_at(slot), k_present);

@@ -19,14 +19,27 @@ struct fpg_tile {
     static constexpr int bytes = lines * line_bytes;
 
     // A line's 16-byte pieces are shuffled, so that one piece of eight lines covers all the banks.
+    // f32 reads one k at a time, and so has no need of that if a line is one k.
     static FPG_DEVICE uint32_t offset(uint32_t line, uint32_t byte) {
         const uint32_t shuffle = line_bytes == 64 ? line / 2 % 4 : line % 8;
-        return line * line_bytes + (byte ^ shuffle * 16);
+        return line * line_bytes + (K_MAJOR || Carrier::depth > 1 ? byte ^ shuffle * 16 : byte);
     }
 
-    static FPG_DEVICE uint32_t element(const uint8_t *tile, uint32_t outer, uint32_t k) {
+    // `outer` is a multiple of 8, and so is `k` unless the carrier is f32. The shuffle repeats
+    // every eight lines, so keeping them apart from the lane's own part lets addresses share a
+    // register.
+    static FPG_DEVICE const uint8_t *address(const uint8_t *tile, uint32_t outer, uint32_t k,
+                                             uint32_t my_outer, uint32_t my_k) {
+        constexpr uint32_t element_bytes = Carrier::bits / 8;
+        return K_MAJOR ? tile + offset(my_outer, (k + my_k) * element_bytes) +
+                             (size_t)outer * line_bytes
+                       : tile + offset(my_k, (outer + my_outer) * element_bytes) +
+                             (size_t)k * line_bytes;
+    }
+
+    static FPG_DEVICE uint32_t word_at(const uint8_t *address) {
         fpg_group<32, 1> one;
-        one.load_aligned(tile + (K_MAJOR ? offset(outer, 4 * k) : offset(k, 4 * outer)));
+        one.load_aligned(address);
         return one.parts[0];
     }
 
@@ -46,20 +59,17 @@ struct fpg_tile {
             FPG_UNROLL
             for (uint32_t i = 0; i < (IS_A ? 2 : 4); i++) {
                 const uint32_t mine = IS_A ? lane / 4 : lane % 4 * 2 + i % 2;
-                band[i] = element(tile, outer + quarter_outer(i) + mine, k);
+                band[i] = word_at(address(tile, outer + quarter_outer(i), k, mine, 0));
             }
-        } else if constexpr (K_MAJOR) {
-            const uint32_t byte = (k + quarter_k(lane / 8)) * (Carrier::bits / 8);
-            fpg_load_matrices<false>(
-                band, tile + offset(outer + quarter_outer(lane / 8) + lane % 8, byte));
-        } else if constexpr (Carrier::bits == 16) {
-            const uint32_t byte = 2 * (outer + quarter_outer(lane / 8));
-            fpg_load_matrices<true>(band, tile + offset(k + quarter_k(lane / 8) + lane % 8, byte));
+        } else if constexpr (K_MAJOR || Carrier::bits == 16) {
+            const uint32_t my_outer = quarter_outer(lane / 8) + (K_MAJOR ? lane % 8 : 0);
+            const uint32_t my_k = quarter_k(lane / 8) + (K_MAJOR ? 0 : lane % 8);
+            fpg_load_matrices<!K_MAJOR>(band, address(tile, outer, k, my_outer, my_k));
         } else { // ldmatrix cannot transpose 32-bit elements
             FPG_UNROLL
             for (uint32_t i = 0; i < 4; i++) {
-                band[i] =
-                    element(tile, outer + quarter_outer(i) + lane / 4, k + quarter_k(i) + lane % 4);
+                band[i] = word_at(
+                    address(tile, outer + quarter_outer(i), k, lane / 4, quarter_k(i) + lane % 4));
             }
         }
     }

@@ -165,6 +165,8 @@ endif()
 add_test_program(toolkit/cubins.c cmocka)
 foreach(architecture sm_75 sm_80 sm_89 sm_90a sm_100a sm_120)
     add_cpu_test(toolkit.cubins_${architecture} test_toolkit_cubins ${architecture})
+    add_cpu_test(long.cubins_${architecture} test_toolkit_cubins ${architecture} 32)
+    set_tests_properties(long.cubins_${architecture} PROPERTIES LABELS long)
 endforeach()
 
 find_package(CUDAToolkit 12 QUIET)
