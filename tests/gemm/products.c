@@ -60,6 +60,15 @@ TEST(mixed_formats_with_every_term) {
     }
 }
 
+// What a kernel pads K with must count as zero, though zero bits here are worth 1/2.
+TEST(a_format_without_zero) {
+    const fpg_format *format = spec_of((fpg_float_spec){.exponent_bits = 2,
+                                                        .mantissa_bits = 2,
+                                                        .nan = FPG_NAN_NONE,
+                                                        .lowest_binade = FPG_LOWEST_NORMAL});
+    check_shapes(&(recipe){format, format, fpg_f32(), .flips = 0}, 1);
+}
+
 TEST(random_formats) {
     const uint64_t count = test_device() == FPG_CPU ? 40 : is_model() ? 4 : 16;
     for (uint64_t seed = 0; seed < count; seed++) {
@@ -199,9 +208,9 @@ int main(int argc, char **argv) {
         return SKIPPED;
     }
     RUN_TESTS(CASE(every_carrier_in_every_transposition), CASE(mixed_formats_with_every_term),
-              CASE(random_formats), CASE(many_tiles_and_panels), CASE(every_code_enters_exactly),
-              CASE(edges_are_right_and_padding_is_not_read), CASE(long_fp8_sums_do_not_drift),
-              CASE(the_result_is_rounded_once),
+              CASE(a_format_without_zero), CASE(random_formats), CASE(many_tiles_and_panels),
+              CASE(every_code_enters_exactly), CASE(edges_are_right_and_padding_is_not_read),
+              CASE(long_fp8_sums_do_not_drift), CASE(the_result_is_rounded_once),
               CASE(nan_and_inf_propagate_but_not_from_an_unused_c),
               CASE(the_check_sees_a_wrong_last_bit));
 }
