@@ -44,8 +44,8 @@ static bool is_acceptable(const fpg_view *view, const fpg_format *format, fpg_sh
            (memory.rows <= 1 || view->line_stride >= fpg_row_bytes(format, memory.columns));
 }
 
-// cuBLASLt may write D only if that gives the bits of our epilogue. Some of its algorithms add a
-// bias after rounding, and at alpha = 0 it drops the operands' NaNs.
+// cuBLASLt may write D only if that gives the bits of our epilogue. It does not promise to add a
+// bias before it rounds, and at alpha = 0 it need not read the operands' NaNs.
 static bool writes_d(const fpg_gemm_call *call, const fpg_carriers *carriers) {
     const fpg_gemm_job *job = &call->job;
     const fpg_format *c = call->formats.c;
