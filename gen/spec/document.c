@@ -150,17 +150,35 @@ static bool read_stream(scanner *s, fpg_entry_reader *read, void *reader) {
     return false;
 }
 
-// YAML refuses a tab before a comment or on a blank line, where editors leave them, and takes no
-// no-break space, which text from a web page brings. Each becomes one space, so columns stay right.
-static size_t copy_with_plain_spaces(const fpg_report *report, unsigned char *copy) {
-    const char *text = report->text;
+static size_t copy_utf8(const char *text, size_t bytes, unsigned char *copy) {
     size_t length = 0;
-    for (size_t i = 0; i < report->bytes; i++) {
-        const bool is_no_break = i + 1 < report->bytes && memcmp(text + i, "\xC2\xA0", 2) == 0;
+    for (size_t i = 0; i < bytes; i++) {
+        const bool is_no_break = i + 1 < bytes && memcmp(text + i, "\xC2\xA0", 2) == 0;
         copy[length++] = (unsigned char)(is_no_break || text[i] == '\t' ? ' ' : text[i]);
         i += is_no_break;
     }
     return length;
+}
+
+// `low` is the place of each unit's low byte.
+static size_t copy_utf16(const char *text, size_t bytes, size_t low, unsigned char *copy) {
+    memcpy(copy, text, bytes);
+    for (size_t i = 0; i + 1 < bytes; i += 2) {
+        const int unit = copy[i + low] | copy[i + 1 - low] << 8;
+        if (unit == '\t' || unit == 0xA0) {
+            copy[i + low] = ' ';
+        }
+    }
+    return bytes;
+}
+
+// YAML refuses a tab before a comment or on a blank line, where editors leave them, and takes no
+// no-break space, which text from a web page brings. Each becomes one space, so columns stay right.
+static size_t copy_with_plain_spaces(const char *text, size_t bytes, unsigned char *copy) {
+    if (bytes >= 2 && (memcmp(text, "\xFF\xFE", 2) == 0 || memcmp(text, "\xFE\xFF", 2) == 0)) {
+        return copy_utf16(text, bytes, text[0] == '\xFE', copy);
+    }
+    return copy_utf8(text, bytes, copy);
 }
 
 bool fpg_read_document(fpg_report *report, fpg_entry_reader *read, void *reader) {
@@ -171,7 +189,8 @@ bool fpg_read_document(fpg_report *report, fpg_entry_reader *read, void *reader)
         fpg_add_fault(report, (fpg_mark){0}, "out of memory");
         return false;
     }
-    yaml_parser_set_input_string(&s.parser, text, copy_with_plain_spaces(report, text));
+    yaml_parser_set_input_string(&s.parser, text,
+                                 copy_with_plain_spaces(report->text, report->bytes, text));
     const bool is_read = read_stream(&s, read, reader);
     yaml_event_delete(&s.event);
     yaml_parser_delete(&s.parser);

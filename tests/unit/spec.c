@@ -126,6 +126,21 @@ TEST(specs_as_people_save_them_are_the_same) {
     assert_ptr_equal(format, wanted);
 }
 
+TEST(utf16_keeps_letters_that_share_a_byte_with_a_space) {
+    // U+0928 holds a tab's byte, and U+A0C2 and U+C2A0 hold UTF-8's no-break space.
+    static const uint16_t units[] = u"\uFEFF" E4M3 "\t\ndescription:\u00A0\u0928\uA0C2\uC2A0\n";
+    uint8_t text[sizeof units - 2];
+    for (size_t is_big_endian = 0; is_big_endian < 2; is_big_endian++) {
+        for (size_t i = 0; i < sizeof text; i++) {
+            text[i] = (uint8_t)(units[i / 2] >> 8 * (i % 2 ^ is_big_endian));
+        }
+        fpg_spec spec = {0};
+        MUST(fpg_parse_spec((const char *)text, sizeof text, "mine.yaml", &spec, stderr));
+        assert_string_equal(spec.description, "\u0928\uA0C2\uC2A0");
+        free(spec.description);
+    }
+}
+
 TEST(a_message_looks_like_a_compilers) {
     expect_fault("\xEF\xBB\xBFname: mine\r\n\r\nexponent_bits: 4\r\nmantisa_bits: 3\r\n", "");
     assert_string_equal(fpg_last_error(), "specs/mine.yaml:4:1: error: unknown key `mantisa_bits`\n"
@@ -231,6 +246,7 @@ TEST(limits_hold_to_the_byte_and_the_level) {
 int main(void) {
     RUN_TESTS(CASE(shipped_specs_have_their_published_limits), CASE(ecosystem_names_and_paths_load),
               CASE(defaults_are_ieee), CASE(specs_as_people_save_them_are_the_same),
+              CASE(utf16_keeps_letters_that_share_a_byte_with_a_space),
               CASE(a_message_looks_like_a_compilers),
               CASE(independent_errors_come_together_and_no_others),
               CASE(impossible_formats_are_refused_with_the_reason), CASE(broken_yaml_is_located),
