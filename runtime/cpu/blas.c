@@ -1,7 +1,8 @@
 #include "cpu/blas.h"
 
-#include <fenv.h>
 #include <pthread.h>
+
+#include "core/environment.h"
 
 static fpg_blas opened;
 
@@ -10,9 +11,7 @@ static void open_blas(void) {
                                         "libblas.so.3", NULL};
     static const fpg_symbol symbols[] = {{"cblas_sgemm", offsetof(fpg_blas, sgemm)}};
     // A library starts its threads as it loads, and they would inherit a caller's flush-to-zero.
-    fenv_t theirs;
-    fegetenv(&theirs);
-    fesetenv(FE_DFL_ENV);
+    const fenv_t theirs = fpg_use_default_environment();
     const fpg_status status =
         fpg_library_open(&opened.library, names, symbols, FPG_COUNT(symbols), &opened);
     fesetenv(&theirs);

@@ -1,12 +1,12 @@
 #include "cpu/gemm.h"
 
-#include <fenv.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "core/environment.h"
 #include "cpu/cast.h"
 
-// A panel is large enough that decoding it costs a few percent of multiplying it.
+// Panels are large, so that each decoded element serves many products.
 enum {
     PANEL_SIDE = 1024,
     PANEL_DEPTH = 512,
@@ -91,9 +91,7 @@ static void multiply_plainly(const context *c, int64_t rows, int64_t columns, in
     (void)threads;
 #pragma omp parallel num_threads(threads)
     {
-        fenv_t theirs;
-        fegetenv(&theirs);
-        fesetenv(FE_DFL_ENV);
+        const fenv_t theirs = fpg_use_default_environment();
         for (int64_t first = 0; first < depth; first += LOOP_DEPTH) {
 #pragma omp for schedule(static) nowait
             for (int64_t i = 0; i < rows; i++) {
@@ -171,9 +169,7 @@ fpg_status fpg_cpu_gemm_run(const fpg_cpu_gemm *plan, const fpg_gemm_call *call)
     c.term = c.sums + sizes.sums;
 
     // The caller's flush-to-zero would erase subnormal operands.
-    fenv_t theirs;
-    fegetenv(&theirs);
-    fesetenv(FE_DFL_ENV);
+    const fenv_t theirs = fpg_use_default_environment();
     const fpg_shape shape = call->job.shape;
     for (int64_t batch = 0; batch < shape.batches; batch++) {
         for (int64_t row = 0; row < shape.rows; row += PANEL_SIDE) {

@@ -1,12 +1,12 @@
 #include "cuda/nvrtc.h"
 
 #include <dlfcn.h>
-#include <fenv.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/embedded.h"
+#include "core/environment.h"
 #include "cuda/driver.h"
 
 enum {
@@ -66,9 +66,7 @@ static int compile_program(void *program, const char *architecture) {
     char target[64];
     snprintf(target, sizeof target, "--gpu-architecture=%s", architecture);
     const char *const options[] = {target, fixed_options[0], fixed_options[1]};
-    fenv_t theirs;
-    fegetenv(&theirs);
-    fesetenv(FE_DFL_ENV);
+    const fenv_t theirs = fpg_use_default_environment();
     const int result = opened.compile(program, FPG_COUNT(options), options);
     fesetenv(&theirs);
     return result;
