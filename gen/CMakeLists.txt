@@ -12,7 +12,7 @@ find_library(YAML_LIBRARY yaml REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS spec/*.c)
 add_library(fpgen_spec_objects OBJECT ${sources})
-fpgen_embed(fpgen_spec_objects fpg_shipped_specs ${PROJECT_SOURCE_DIR}/specs)
+fpgen_embed(fpgen_spec_objects fpg_shipped_specs ${PROJECT_SOURCE_DIR}/specs NAME_WE)
 target_include_directories(fpgen_spec_objects PUBLIC .)
 target_include_directories(fpgen_spec_objects SYSTEM PRIVATE ${YAML_INCLUDE_DIR})
 target_link_libraries(fpgen_spec_objects PUBLIC fpgen_internal ${YAML_LIBRARY})

@@ -1,6 +1,6 @@
 #include "bench/bench.h"
 
-#include <stdlib.h>
+#include <fpgen/spec.h>
 
 #include "cli/cli.h"
 #include "spec/names.h"
@@ -12,24 +12,14 @@ typedef struct {
     int count;
 } request;
 
-static fpg_status load(const char *name, const fpg_format **format) {
-    fpg_spec spec = {0};
-    FPG_TRY(fpg_load_spec(name, &spec, stderr));
-    free(spec.description);
-    *format = spec.format;
-    return FPG_OK;
-}
-
 // The standard set is each shipped format that the device has a target for.
 static fpg_status bench_casts(request *r, fpg_device device) {
     for (int i = 0; i < r->count; i++) {
         FPG_TRY(fpg_bench_casts(&r->bench, device, r->specs[i].format));
     }
     for (const fpg_file *file = fpg_shipped_specs; r->count == 0 && file->name; file++) {
-        char name[FPG_NAME_BYTES];
         const fpg_format *format = NULL;
-        snprintf(name, sizeof name, "%.*s", (int)strcspn(file->name, "."), file->name);
-        FPG_TRY(load(name, &format));
+        FPG_TRY(fpg_format_load(file->name, &format));
         if (fpg_cast_target(device, format) > 0) {
             FPG_TRY(fpg_bench_casts(&r->bench, device, format));
         }
@@ -67,8 +57,8 @@ static fpg_status bench_products(request *r) {
     for (size_t i = 0; r->count == 0 && i < FPG_COUNT(standard); i++) {
         const fpg_format *a = NULL;
         const fpg_format *b = NULL;
-        FPG_TRY(load(standard[i].a, &a));
-        FPG_TRY(load(standard[i].b, &b));
+        FPG_TRY(fpg_format_load(standard[i].a, &a));
+        FPG_TRY(fpg_format_load(standard[i].b, &b));
         FPG_TRY(bench_product(r, a, b, standard[i].route));
     }
     return FPG_OK;

@@ -20,8 +20,7 @@ fpg_exit fpg_print_help(void) {
           "ecosystem name such as float8_e4m3fn, or a shipped name:",
           stdout);
     for (size_t i = 0; fpg_shipped_specs[i].name; i++) {
-        const char *name = fpg_shipped_specs[i].name;
-        printf("%s%.*s", i % 10 ? " " : "\n    ", (int)strcspn(name, "."), name);
+        printf("%s%s", i % 10 ? " " : "\n    ", fpg_shipped_specs[i].name);
     }
     fputs("\n\n"
           "Environment: FPGEN_ISA, FPGEN_THREADS, FPGEN_CACHE_DIR, FPGEN_LOG.\n"

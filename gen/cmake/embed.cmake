@@ -1,13 +1,14 @@
-# fpgen_embed(target symbol folder) compiles a folder's files into the target, as an array of
-# fpg_file (runtime/core/embedded.h). At build time this file runs again, as the script that does it.
+# fpgen_embed(target symbol folder NAME|NAME_WE) compiles a folder's files into the target, as an
+# array of fpg_file (runtime/core/embedded.h), named with or without their extensions. At build time
+# this file runs again, as the script that does it.
 if(NOT CMAKE_SCRIPT_MODE_FILE)
-    function(fpgen_embed target symbol folder)
+    function(fpgen_embed target symbol folder naming)
         file(GLOB files CONFIGURE_DEPENDS ${folder}/*)
         set(output ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
         add_custom_command(
             OUTPUT ${output}
             COMMAND ${CMAKE_COMMAND} -Dsymbol=${symbol} "-Dfiles=${files}" -Doutput=${output}
-                    -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+                    -Dnaming=${naming} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
             DEPENDS ${files} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
             VERBATIM)
         target_sources(${target} PRIVATE ${output})
@@ -17,7 +18,7 @@ endif()
 
 set(text "#include \"core/embedded.h\"\n\nconst fpg_file ${symbol}[] = {\n")
 foreach(file IN LISTS files)
-    get_filename_component(name ${file} NAME)
+    get_filename_component(name ${file} ${naming})
     file(READ ${file} bytes HEX)
     string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
     string(APPEND text "    {\"${name}\", \"${bytes}\"},\n")

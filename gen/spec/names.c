@@ -56,24 +56,17 @@ const fpg_file *fpg_find_shipped(const char *name) {
         name = strcasecmp(name, aliases[i][0]) == 0 ? aliases[i][1] : name;
     }
     for (const fpg_file *file = fpg_shipped_specs; file->name; file++) {
-        const size_t stem = strcspn(file->name, ".");
-        if (strncasecmp(file->name, name, stem) == 0 && name[stem] == '\0') {
+        if (strcasecmp(file->name, name) == 0) {
             return file;
         }
     }
     return NULL;
 }
 
-const char *fpg_suggest_shipped(const char *name, char *buffer, size_t bytes) {
+const char *fpg_suggest_shipped(const char *name) {
     fpg_suggestion suggestion = {.typed = name};
     for (const fpg_file *file = fpg_shipped_specs; file->name; file++) {
-        char stem[64];
-        snprintf(stem, sizeof stem, "%.*s", (int)strcspn(file->name, "."), file->name);
-        fpg_offer(&suggestion, stem);
-        if (suggestion.best == stem) {
-            snprintf(buffer, bytes, "%s", stem);
-            suggestion.best = buffer;
-        }
+        fpg_offer(&suggestion, file->name);
     }
     for (size_t i = 0; i < FPG_COUNT(aliases); i++) {
         fpg_offer(&suggestion, aliases[i][0]);

@@ -5,7 +5,7 @@
 
 #include "core/embedded.h"
 
-// Everything in specs/, under the names "NAME.yaml".
+// Everything in specs/, each under its format's name.
 extern const fpg_file fpg_shipped_specs[];
 
 // Whether an argument is a spec's path: it holds a '/' or ends in .yaml or .yml.
@@ -15,7 +15,7 @@ bool fpg_is_spec_path(const char *argument);
 const fpg_file *fpg_find_shipped(const char *name);
 
 // The known name that is nearest, or NULL if none is near.
-const char *fpg_suggest_shipped(const char *name, char *buffer, size_t bytes);
+const char *fpg_suggest_shipped(const char *name);
 
 // Whether NAME.h, on the include path, would take the place of a system header.
 bool fpg_hides_header(const char *name);

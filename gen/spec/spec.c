@@ -39,8 +39,7 @@ static fpg_status load_shipped(const char *name, fpg_spec *spec, FILE *faults) {
     if (file) {
         return fpg_parse_spec(file->text, strlen(file->text), file->name, spec, faults);
     }
-    char buffer[64];
-    const char *nearest = fpg_suggest_shipped(name, buffer, sizeof buffer);
+    const char *nearest = fpg_suggest_shipped(name);
     fprintf(faults, "error: no shipped format is called `%.80s`\n", name);
     if (nearest) {
         fprintf(faults, "help: did you mean `%s`?\n", nearest);
