@@ -110,8 +110,8 @@ static double target_for(const fpg_carriers *carriers, fpg_route route) {
 static fpg_status hold_contest(const fpg_gpu *gpu, void *argument) {
     contest *c = argument;
     const fpg_route route = c->product.options.route;
-    unsigned kinds = gpu->architecture >= 80 ? FPG_MMA_KINDS : FPG_KIND(FPG_IN_FP16);
-    kinds |= gpu->architecture >= 89 && route != FPG_ROUTE_GENERATED ? FPG_FP8_KINDS : 0;
+    const unsigned unused = route == FPG_ROUTE_GENERATED ? FPG_FP8_KINDS : 0;
+    const unsigned kinds = fpg_hardware_kinds(gpu->architecture) & ~unused;
     fpg_carriers carriers;
     const fpg_format *d = NULL;
     fpg_carrier_kind result = FPG_IN_F32;
@@ -151,8 +151,6 @@ fpg_status fpg_bench_gemm(fpg_bench *bench, const fpg_format *a, const fpg_forma
         fpg_free(FPG_CUDA, on_gpu[i]);
     }
     fpg_release_product(&c.placed);
-    free(c.product.a.block);
-    free(c.product.b.block);
-    free(c.product.d.block);
+    fpg_free_product(&c.product);
     return status;
 }

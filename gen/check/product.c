@@ -47,6 +47,14 @@ fpg_status fpg_place_product(const fpg_product *product, fpg_device device,
     return fpg_alloc(device, placed->args.workspace_bytes, &placed->args.workspace);
 }
 
+void fpg_free_product(const fpg_product *product) {
+    free(product->a.block);
+    free(product->b.block);
+    free(product->c.block);
+    free(product->bias.block);
+    free(product->d.block);
+}
+
 void fpg_release_product(fpg_placed_product *placed) {
     fpg_product *m = &placed->mirror;
     fpg_held *const terms[] = {&m->a, &m->b, &m->c, &m->bias, &m->d};
@@ -218,8 +226,6 @@ fpg_status fpg_verify_product(const fpg_format *format, fpg_device device, fpg_r
                               char *fault, size_t bytes) {
     fpg_product p = {.alpha = 1, .options.route = route};
     const fpg_status status = multiply_codes(format, &p, device, fault, bytes);
-    free(p.a.block);
-    free(p.b.block);
-    free(p.d.block);
+    fpg_free_product(&p);
     return status;
 }

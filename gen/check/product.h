@@ -11,6 +11,8 @@ typedef struct fpg_product {
     fpg_gemm_options options;
 } fpg_product;
 
+void fpg_free_product(const fpg_product *product);
+
 // A product in a device's memory, with its plan. `args` points into this, so it must not move.
 typedef struct fpg_placed_product {
     fpg_product mirror;

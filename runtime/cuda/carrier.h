@@ -31,6 +31,12 @@ typedef struct fpg_carriers {
 #define FPG_FP8_KINDS (FPG_KIND(FPG_IN_E4M3) | FPG_KIND(FPG_IN_E5M2))
 #define FPG_MMA_KINDS (FPG_KIND(FPG_IN_FP16) | FPG_KIND(FPG_IN_BF16) | FPG_KIND(FPG_IN_TF32))
 
+// The kinds that an architecture's tensor cores multiply.
+static inline unsigned fpg_hardware_kinds(int architecture) {
+    return (architecture >= 80 ? FPG_MMA_KINDS : FPG_KIND(FPG_IN_FP16)) |
+           (architecture >= 89 ? FPG_FP8_KINDS : 0);
+}
+
 // The fastest carriers among `kinds`. Both are one kind, except that e5m2 pairs only with e4m3.
 fpg_status fpg_choose_carriers(const fpg_format *a, const fpg_format *b, unsigned kinds,
                                fpg_carriers *carriers);

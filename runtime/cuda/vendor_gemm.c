@@ -138,10 +138,10 @@ static fpg_status choose_algorithm(const fpg_gemm_call *call, unsigned kinds,
 }
 
 // FP8 needs both operands K-major, and K and cuBLASLt's own M in sixteens for every run.
-static bool suits_fp8(const fpg_gpu *gpu, const fpg_gemm_call *call) {
+static bool suits_fp8(const fpg_gemm_call *call) {
     const fpg_gemm_job *job = &call->job;
-    return gpu->architecture >= 89 && !job->a.transposed && job->b.transposed &&
-           !call->is_transposed && job->depth % 16 == 0 && job->shape.columns % 16 == 0;
+    return !job->a.transposed && job->b.transposed && !call->is_transposed &&
+           job->depth % 16 == 0 && job->shape.columns % 16 == 0;
 }
 
 static fpg_status load_kernels(const fpg_gpu *gpu, const fpg_gemm_call *call, staging staged,
@@ -163,10 +163,10 @@ static fpg_status load_kernels(const fpg_gpu *gpu, const fpg_gemm_call *call, st
     return FPG_OK;
 }
 
-static size_t workspace_for(const fpg_gemm_call *call, const fpg_carriers *carriers,
+static size_t workspace_for(const fpg_gemm_call *call, const fpg_carriers *carriers, staging staged,
                             bool stands_alone) {
     if (!stands_alone) {
-        return arrange(call, carriers, staging_for(call, carriers), NULL).used_bytes;
+        return arrange(call, carriers, staged, NULL).used_bytes;
     }
     fpg_gemm_call unshared = *call; // a run may give each batch its own operands
     unshared.job.a.batch_stride = unshared.job.b.batch_stride = 1;
@@ -176,14 +176,15 @@ static size_t workspace_for(const fpg_gemm_call *call, const fpg_carriers *carri
 fpg_status fpg_vendor_gemm_plan(const fpg_gpu *gpu, const fpg_gemm_call *call, bool stands_alone,
                                 fpg_vendor_gemm *plan, fpg_gemm_choice *choice) {
     FPG_TRY(fpg_lt_handle(gpu, &plan->handle));
-    const unsigned kinds = gpu->architecture >= 80 ? FPG_MMA_KINDS : FPG_KIND(FPG_IN_FP16);
-    if (!suits_fp8(gpu, call) || choose_algorithm(call, kinds | FPG_FP8_KINDS, plan) != FPG_OK) {
-        FPG_TRY(choose_algorithm(call, kinds, plan));
+    const unsigned kinds = fpg_hardware_kinds(gpu->architecture);
+    const bool may_use_fp8 = (kinds & FPG_FP8_KINDS) && suits_fp8(call);
+    if (!may_use_fp8 || choose_algorithm(call, kinds, plan) != FPG_OK) {
+        FPG_TRY(choose_algorithm(call, kinds & ~FPG_FP8_KINDS, plan));
     }
     const fpg_carriers *carriers = &plan->carriers;
     const staging staged = staging_for(call, carriers);
     FPG_TRY(load_kernels(gpu, call, stands_alone ? (staging){true, true, true} : staged, plan));
-    plan->workspace_bytes = workspace_for(call, carriers, stands_alone);
+    plan->workspace_bytes = workspace_for(call, carriers, staged, stands_alone);
     choice->route = FPG_ROUTE_VENDOR;
     choice->workspace_bytes = plan->workspace_bytes;
     choice->error_bound = fpg_carrier_error_bound(carriers, call->job.depth);

@@ -21,7 +21,7 @@ static void expect_plan(const char *a, const char *b, unsigned flips, fpg_route 
     assert_contains(placed.info.reason, reason);
     fpg_release_product(&placed);
     assert_product_right(&p);
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 TEST(hardware_formats_go_straight_to_cublaslt) {
@@ -48,7 +48,7 @@ TEST(a_refusal_takes_the_other_route) {
     assert_refused(fpg_try_product(&p, FPG_CUDA, fault, sizeof fault), FPG_UNSUPPORTED,
                    "cuBLASLt has no algorithm");
     unsetenv("FPGEN_MODEL_LT_REFUSES");
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 // Two operands of 32 bits that need decoding take the most shared memory.
@@ -70,7 +70,7 @@ TEST(the_generated_kernel_fits_every_gpu_from_sm_80) {
         assert_refused(fpg_try_product(&wide, FPG_CUDA, fault, sizeof fault), FPG_UNSUPPORTED,
                        "needs sm_80");
     }
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 int main(void) {

@@ -54,7 +54,7 @@ static void *run_smaller_products(void *planned) {
         fpg_product p = make_product(&r, e, (layout)(i % 3), FPG_ROUTE_AUTO, &state);
         p.alpha = (float)(i - 2);
         are_right &= is_right_with(planned, &p, false);
-        free_product(&p);
+        fpg_free_product(&p);
     }
     return are_right ? planned : NULL;
 }
@@ -76,7 +76,7 @@ TEST(threads_share_a_plan_for_any_smaller_m_and_layout) {
         assert_non_null(result);
     }
     fpg_release_product(&planned);
-    free_product(&largest);
+    fpg_free_product(&largest);
 }
 
 TEST(scalars_may_live_on_the_device) {
@@ -93,7 +93,7 @@ TEST(scalars_may_live_on_the_device) {
     MUST(fpg_gemm_plan_get_info(planned.plan, &planned.info));
     assert_true(is_right_with(&planned, &p, true));
     fpg_release_product(&planned);
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 TEST(c_may_be_d) {
@@ -108,7 +108,7 @@ TEST(c_may_be_d) {
     MUST(fpg_fetch(&placed.mirror.c, &p.d));
     assert_true(fpg_is_product_right(&p, placed.info.error_bound, INT64_MAX, fault, sizeof fault));
     fpg_release_product(&placed);
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 TEST(options_override_the_rounding_of_d) {
@@ -118,7 +118,7 @@ TEST(options_override_the_rounding_of_d) {
     fpg_product p = make_product(&r, (extent){1, 9, 9, 9}, DENSE, FPG_ROUTE_AUTO, &state);
     p.options.rounding = FPG_ROUND_UP;
     assert_product_right(&p);
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 int main(void) {

@@ -27,7 +27,7 @@ static void check_shapes(const recipe *r, uint64_t seed) {
         p.seed = fpg_next_random(&state);
         p.offset = fpg_next_random(&state);
         assert_product_right(&p);
-        free_product(&p);
+        fpg_free_product(&p);
     }
 }
 
@@ -89,7 +89,7 @@ TEST(many_tiles_and_panels) {
     for (size_t i = 0; i < FPG_COUNT(extents); i++) {
         const fpg_product p = make_product(&r, extents[i], ALIGNED, route, &state);
         assert_product_right(&p);
-        free_product(&p);
+        fpg_free_product(&p);
     }
     unsetenv("FPGEN_MODEL_MOST_BLOCKS");
 }
@@ -127,7 +127,7 @@ TEST(edges_are_right_and_padding_is_not_read) {
             assert_true(value_at(&p.d, i, j) == (double)(17 * (i + 1) * (j + 1)));
         }
     }
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 TEST(long_fp8_sums_do_not_drift) {
@@ -142,7 +142,7 @@ TEST(long_fp8_sums_do_not_drift) {
         }
         assert_product_right(&p);
         assert_true(value_at(&p.d, 0, 0) == 768);
-        free_product(&p);
+        fpg_free_product(&p);
     }
 }
 
@@ -159,7 +159,7 @@ TEST(the_result_is_rounded_once) {
     set_value(&p.bias, 0, 0, 0x1p-20);
     assert_product_right(&p);
     assert_true(value_at(&p.d, 0, 0) == 1 + 0x1p-7);
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 TEST(nan_and_inf_propagate_but_not_from_an_unused_c) {
@@ -180,7 +180,7 @@ TEST(nan_and_inf_propagate_but_not_from_an_unused_c) {
         assert_int_equal(fpg_reference_word(&p.d.tensor, 0, 1, 0), 0x7FFF);
         assert_int_equal(fpg_reference_word(&p.d.tensor, 0, 0, 1), 0x7FFF);
         assert_true(isfinite(value_at(&p.d, 0, 2)));
-        free_product(&p);
+        fpg_free_product(&p);
     }
 }
 
@@ -195,7 +195,7 @@ TEST(the_check_sees_a_wrong_last_bit) {
     assert_product_right(&p);
     p.d.block[0] ^= 1;
     assert_false(fpg_is_product_right(&p, 1e-6, 1, fault, sizeof fault));
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 int main(int argc, char **argv) {

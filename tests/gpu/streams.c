@@ -71,7 +71,7 @@ static fpg_status capture_and_replay(const fpg_gpu *gpu, void *route) {
     fpg_release_product(&placed);
     fpg_drop(&input);
     free(floats.block);
-    free_product(&p);
+    fpg_free_product(&p);
     return FPG_OK;
 }
 
@@ -123,7 +123,7 @@ TEST(a_plan_stays_in_its_context) {
                    "another CUDA context");
     assert_int_equal(host.destroy_context(context), 0);
     fpg_release_product(&placed);
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 static fpg_status pass_host_memory(const fpg_gpu *gpu, void *unused) {

@@ -41,14 +41,6 @@ static inline fpg_product make_product(const recipe *r, extent e, layout how, fp
     return p;
 }
 
-static inline void free_product(const fpg_product *p) {
-    free(p->a.block);
-    free(p->b.block);
-    free(p->c.block);
-    free(p->bias.block);
-    free(p->d.block);
-}
-
 static inline void set_value(const fpg_held *held, int64_t row, int64_t column, double value) {
     set_word(held, 0, row, column,
              fpg_reference_convert(fpg_f64(), held->tensor.format, wide_bits_of(value), 0));

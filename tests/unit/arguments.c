@@ -99,7 +99,7 @@ TEST(products) {
     assert_refused(fpg_gemm_run(NULL, &args), FPG_INVALID_ARGUMENT, "plan is NULL");
     assert_null(plan);
     fpg_release_product(&placed);
-    free_product(&p);
+    fpg_free_product(&p);
 }
 
 TEST(formats_and_memory) {

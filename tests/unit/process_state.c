@@ -34,7 +34,7 @@ TEST(flush_to_zero_does_not_reach_a_product) {
             assert_true(value_at(&placed.mirror.d, i / 256, i % 256) == 0x1p-22);
         }
         fpg_release_product(&placed);
-        free_product(&p);
+        fpg_free_product(&p);
     }
 }
 
