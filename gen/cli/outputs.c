@@ -19,17 +19,17 @@ typedef enum {
     UNREADABLE // errno says why
 } state;
 
-static state state_of(fpg_output *output) {
+static state state_of(const fpg_output *output) {
     char *old = NULL;
     size_t bytes = 0;
     if (!fpg_read_file(output->path, LARGEST_OUTPUT, &old, &bytes)) {
         return errno == ENOENT ? MISSING : UNREADABLE;
     }
-    output->is_fresh = bytes == strlen(output->text) && memcmp(old, output->text, bytes) == 0;
+    const bool is_fresh = bytes == strlen(output->text) && memcmp(old, output->text, bytes) == 0;
     old[strcspn(old, "\n")] = '\0';
     const bool is_ours = bytes == 0 || strstr(old, FPG_GENERATED_MARK);
     free(old);
-    if (output->is_fresh) {
+    if (is_fresh) {
         return FRESH;
     }
     return is_ours ? STALE : FOREIGN;

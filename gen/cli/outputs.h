@@ -7,7 +7,6 @@ typedef struct fpg_output {
     char *path;
     char *text;
     char *staged;
-    bool is_fresh;
 } fpg_output;
 
 // Names each file that is missing or stale.

@@ -39,17 +39,23 @@ int64_t fpg_max_code(const fpg_description *d) {
     return codes - nans - d->infinity - 1;
 }
 
-fpg_exact fpg_exact_value(const fpg_description *d, uint32_t code) {
+// A nonzero code's value, as significand x 2^exponent with an odd significand.
+typedef struct {
+    uint32_t significand;
+    int exponent;
+} factored;
+
+static factored factor_code(const fpg_description *d, uint32_t code) {
     const uint32_t leading_bit = 1u << d->mantissa_bits;
     const bool is_subnormal = code < leading_bit && fpg_has_subnormal_binade(d);
     const uint32_t significand = is_subnormal ? code : leading_bit | (code & (leading_bit - 1));
     const int field = is_subnormal ? 1 : (int)(code >> d->mantissa_bits);
     const int zeros = __builtin_ctz(significand);
-    return (fpg_exact){significand >> zeros, field - d->bias - d->mantissa_bits + zeros};
+    return (factored){significand >> zeros, field - d->bias - d->mantissa_bits + zeros};
 }
 
 double fpg_code_value(const fpg_description *d, uint32_t code) {
-    const fpg_exact exact = fpg_exact_value(d, code);
+    const factored exact = factor_code(d, code);
     return ldexp(exact.significand, exact.exponent);
 }
 
@@ -62,7 +68,7 @@ fpg_span fpg_span_of(const fpg_description *d) {
     const uint32_t codes[] = {first, first + inward, last - inward, last};
     fpg_span span = {0, INT32_MAX, fpg_code_value(d, last)};
     for (size_t i = 0; i < FPG_COUNT(codes); i++) {
-        const fpg_exact exact = fpg_exact_value(d, codes[i]);
+        const factored exact = factor_code(d, codes[i]);
         const int precision = 32 - __builtin_clz(exact.significand);
         if (precision > span.precision) {
             span.precision = precision;

@@ -42,13 +42,7 @@ int64_t fpg_max_code(const fpg_description *d); // negative if nothing is finite
 
 bool fpg_has_subnormal_binade(const fpg_description *d);
 
-// A nonzero code's value, as significand x 2^exponent with an odd significand.
-typedef struct fpg_exact {
-    uint32_t significand;
-    int exponent;
-} fpg_exact;
-
-fpg_exact fpg_exact_value(const fpg_description *d, uint32_t code);
+// A nonzero code's value.
 double fpg_code_value(const fpg_description *d, uint32_t code);
 
 // What a type must offer to hold every finite value of a format.
