@@ -21,8 +21,12 @@ const fpg_format *fpgen_e4m3_format(void) {
         .saturation = FPG_SATURATE_ON,
         .rounding = FPG_ROUND_NEAREST_EVEN,
     };
-    const fpg_format *format = NULL;
-    fpg_float_format(&spec, &format);
+    // Threads that race here get the same handle. The builtins are atomic in C99 too.
+    static const fpg_format *known;
+    const fpg_format *format = __atomic_load_n(&known, __ATOMIC_ACQUIRE);
+    if (!format && fpg_float_format(&spec, &format) == FPG_OK) {
+        __atomic_store_n(&known, format, __ATOMIC_RELEASE);
+    }
     return format;
 }
 
