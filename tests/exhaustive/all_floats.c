@@ -1,4 +1,4 @@
-// All 2^32 floats to one format, on each instruction set and through its committed NAME.h.
+// All 2^32 floats to one format, on each instruction set and through its generated NAME.h.
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

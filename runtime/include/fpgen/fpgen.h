@@ -205,8 +205,9 @@ FPG_API fpg_status fpg_cast_prepare(const fpg_tensor *source, const fpg_tensor *
 
 /* ---- Matrix products ---- */
 
-/* D = alpha x A x B + beta x C + bias, summed in f32 and rounded once to D's format.
- * An input with one batch serves every batch of D. */
+/* D = alpha x A x B + beta x C + bias, rounded once to D's format. Sums are f32, but FP8 tensor
+ * cores keep fewer bits: see the plan's `error_bound`. An input with one batch serves every batch
+ * of D. */
 typedef struct fpg_gemm_args {
     size_t size;
     const fpg_tensor *a;    /* M x K */
@@ -244,7 +245,7 @@ typedef struct fpg_gemm_plan fpg_gemm_plan;
 
 /* Picks a route for products like `largest`, and compiles and loads it. The plan fixes the
  * formats, the transpositions, N, K and which terms there are. A run may have fewer rows or
- * batches, and other pointers and strides. Reads no data, so the pointers may be NULL here. */
+ * batches, and other pointers and strides. Reads no data, so a tensor's `data` may be NULL. */
 FPG_API fpg_status fpg_gemm_plan_create(const fpg_gemm_args *largest,
                                         const fpg_gemm_options *options, fpg_gemm_plan **plan);
 FPG_API void fpg_gemm_plan_destroy(fpg_gemm_plan *plan);
