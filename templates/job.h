@@ -17,6 +17,7 @@ typedef struct fpg_view {
     int64_t line_stride;
     int64_t batch_stride;
     bool transposed;
+    const float *scale; // or null
 } fpg_view;
 
 // An element's position is offset + *counter + its index in the caller's row-major order.
@@ -34,6 +35,8 @@ typedef struct fpg_cast_job {
     fpg_view source;
     fpg_view destination;
     fpg_draws draws;
+    const float *through_scale; // or null
+    float *amax;                // or null
 } fpg_cast_job;
 
 // A number that the host knew at launch, or that the device reads when it gets there.

@@ -33,7 +33,7 @@ static fpg_status run_cast(const void *state) {
     FPG_TRY(fpg_read_cast(&c->source, &c->destination, NULL, FPG_TO_RUN, &call));
     FPG_TRY(fpg_cpu_get(&cpu));
     cpu.threads = 1;
-    fpg_cpu_cast(&cpu, call.from, call.to, &call.job);
+    fpg_cpu_cast(&cpu, &call);
     return FPG_OK;
 }
 

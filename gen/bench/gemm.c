@@ -46,7 +46,7 @@ static fpg_status cast_to_carrier(const fpg_tensor *operand, const fpg_carried *
     FPG_TRY(fpg_alloc(FPG_CUDA, (size_t)(source.rows * row_bytes), memory));
     const fpg_tensor carrier =
         fpg_matrix(FPG_CUDA, *memory, carried->carrier, source.rows, source.columns);
-    *view = (fpg_view){*memory, row_bytes, 0, operand->transposed};
+    *view = (fpg_view){*memory, row_bytes, 0, operand->transposed, NULL};
     return fpg_cast(&source, &carrier, NULL);
 }
 
@@ -63,7 +63,7 @@ static fpg_status prepare_direct(contest *c, const fpg_carriers *carriers,
     FPG_TRY(cast_to_carrier(&c->placed.mirror.b.tensor, &carriers->b, &d->b, &job->b));
     FPG_TRY(fpg_alloc(FPG_CUDA, c->product.d.bytes, &d->d));
     FPG_TRY(fpg_alloc(FPG_CUDA, FPG_LT_WORKSPACE_BYTES, &d->workspace));
-    job->c = job->d = (fpg_view){d->d, c->product.d.tensor.row_stride, 0, false};
+    job->c = job->d = (fpg_view){d->d, c->product.d.tensor.row_stride, 0, false, NULL};
     const fpg_lt *lt = NULL;
     const uint64_t workspace_bytes = FPG_LT_WORKSPACE_BYTES;
     FPG_TRY(fpg_lt_get(&lt));

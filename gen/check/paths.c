@@ -63,6 +63,6 @@ fpg_status fpg_cast_on(const fpg_path *path, const fpg_held *source, const fpg_h
     FPG_TRY(fpg_read_cast(&source->tensor, &destination->tensor, options, FPG_TO_RUN, &call));
     FPG_TRY(fpg_cpu_get(&cpu));
     cpu.isa = path->isa;
-    fpg_cpu_cast(&cpu, call.from, call.to, &call.job);
+    fpg_cpu_cast(&cpu, &call);
     return FPG_OK;
 }

@@ -12,7 +12,7 @@ static fpg_status cast(const fpg_tensor *source, const fpg_tensor *destination,
     fpg_cpu cpu;
     FPG_TRY(fpg_cpu_get(&cpu));
     if (purpose == FPG_TO_RUN) {
-        fpg_cpu_cast(&cpu, call.from, call.to, &call.job);
+        fpg_cpu_cast(&cpu, &call);
     }
     return FPG_OK;
 }

@@ -34,10 +34,12 @@ static bool rows_follow(const fpg_view *view, const fpg_format *format, int64_t 
     return bits % 8 == 0 && view->line_stride == bits / 8;
 }
 
-void fpg_flatten_cast(const fpg_format *from, const fpg_format *to, fpg_cast_job *job) {
+void fpg_flatten_cast(fpg_cast_call *call) {
+    fpg_cast_job *job = &call->job;
     fpg_shape *shape = &job->shape;
     fpg_draws *draws = &job->draws;
-    const bool keeps_order = !fpg_is_stochastic(to) || draws->column_step == 1;
+    const bool keeps_order =
+        !fpg_is_stochastic(call->through ? call->through : call->to) || draws->column_step == 1;
     if (job->source.transposed || !keeps_order) {
         return;
     }
@@ -50,10 +52,41 @@ void fpg_flatten_cast(const fpg_format *from, const fpg_format *to, fpg_cast_job
         batches_follow(&job->destination, shape->rows)) {
         *shape = (fpg_shape){1, shape->batches * shape->rows, shape->columns};
     }
-    if (rows_follow(&job->source, from, shape->columns) &&
-        rows_follow(&job->destination, to, shape->columns)) {
+    if (rows_follow(&job->source, call->from, shape->columns) &&
+        rows_follow(&job->destination, call->to, shape->columns)) {
         *shape = (fpg_shape){shape->batches, 1, shape->rows * shape->columns};
     }
+}
+
+static fpg_status check_arithmetic(const fpg_tensor *source, const fpg_tensor *destination,
+                                   const fpg_cast_options *options) {
+    FPG_TRY(fpg_check_float_address(options->amax, "options: amax"));
+    FPG_TRY(fpg_check_float_address(options->through_scale, "options: through_scale"));
+    if (options->through_scale && !options->through) {
+        return FPG_INVALID("options: there is a through_scale, but no format in `through`");
+    }
+    if (options->through && fpg_is_f64(options->through)) {
+        return FPG_INVALID("options: `through` is f64, which would round nothing");
+    }
+    if (fpg_is_f64(source->format) &&
+        (source->scale || destination->scale || options->through_scale || options->amax)) {
+        return FPG_FAIL(FPG_UNSUPPORTED, "scales and amax are computed in f32, which cannot hold "
+                                         "an f64 source; cast it to f32 first");
+    }
+    return FPG_OK;
+}
+
+static fpg_status read_rounding(const fpg_format *to, const fpg_cast_options *options,
+                                fpg_cast_call *call) {
+    call->through = NULL;
+    if (!options->through) {
+        return fpg_format_with(to, options->rounding, options->saturation, &call->to);
+    }
+    FPG_TRY(
+        fpg_format_with(options->through, options->rounding, options->saturation, &call->through));
+    const fpg_rounding unseeded =
+        fpg_is_stochastic(to) ? FPG_ROUND_NEAREST_EVEN : FPG_ROUND_DEFAULT;
+    return fpg_format_with(to, unseeded, FPG_SATURATE_DEFAULT, &call->to);
 }
 
 fpg_status fpg_read_cast(const fpg_tensor *source, const fpg_tensor *destination,
@@ -66,7 +99,8 @@ fpg_status fpg_read_cast(const fpg_tensor *source, const fpg_tensor *destination
     FPG_TRY(fpg_read_tensor(destination, &to, purpose, "destination"));
     FPG_TRY(fpg_read_sized(options, &ours, sizeof ours, "options"));
     FPG_TRY(check_pair(&from, &to, purpose));
-    FPG_TRY(fpg_format_with(to.format, ours.rounding, ours.saturation, &call->to));
+    FPG_TRY(check_arithmetic(&from, &to, &ours));
+    FPG_TRY(read_rounding(to.format, &ours, call));
     FPG_TRY(fpg_draws_for(&to, ours.seed, ours.offset, ours.offset_counter, &call->job.draws));
     if (to.transposed) {
         from = fpg_transpose(from);
@@ -78,6 +112,8 @@ fpg_status fpg_read_cast(const fpg_tensor *source, const fpg_tensor *destination
     call->job.shape = fpg_shape_of(&to);
     call->job.source = fpg_view_of(&from);
     call->job.destination = fpg_view_of(&to);
-    fpg_flatten_cast(call->from, call->to, &call->job);
+    call->job.through_scale = ours.through_scale;
+    call->job.amax = ours.amax;
+    fpg_flatten_cast(call);
     return FPG_OK;
 }

@@ -44,6 +44,13 @@ fpg_status fpg_check_device_value(fpg_device device, const char *what) {
     return FPG_OK;
 }
 
+fpg_status fpg_check_float_address(const float *address, const char *what) {
+    if ((uintptr_t)address % sizeof *address != 0) {
+        return FPG_INVALID("%s is not aligned to 4 bytes", what);
+    }
+    return FPG_OK;
+}
+
 fpg_status fpg_read_tensor(const fpg_tensor *theirs, fpg_tensor *ours, fpg_purpose purpose,
                            const char *what) {
     if (!theirs) {
@@ -55,6 +62,9 @@ fpg_status fpg_read_tensor(const fpg_tensor *theirs, fpg_tensor *ours, fpg_purpo
     }
     FPG_TRY(fpg_check_device_value(ours->device, what));
     FPG_TRY(check_shape(ours, what));
+    if (fpg_check_float_address(ours->scale, "the scale") != FPG_OK) {
+        return FPG_INVALID("%s: %s", what, fpg_last_error());
+    }
     if (purpose == FPG_TO_RUN && !ours->data && !fpg_is_empty(ours)) {
         return FPG_INVALID("%s: the data is NULL", what);
     }
@@ -67,6 +77,7 @@ fpg_view fpg_view_of(const fpg_tensor *tensor) {
         .line_stride = line_count(tensor) > 1 ? tensor->row_stride : 0,
         .batch_stride = tensor->batches > 1 ? tensor->batch_stride : 0,
         .transposed = tensor->transposed,
+        .scale = tensor->scale,
     };
 }
 

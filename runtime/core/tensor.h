@@ -11,6 +11,8 @@ typedef enum fpg_purpose {
 
 fpg_status fpg_check_device_value(fpg_device device, const char *what);
 
+fpg_status fpg_check_float_address(const float *address, const char *what);
+
 // Copies and checks a tensor. `what` names it in messages.
 fpg_status fpg_read_tensor(const fpg_tensor *theirs, fpg_tensor *ours, fpg_purpose purpose,
                            const char *what);

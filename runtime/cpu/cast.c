@@ -155,14 +155,14 @@ static void run_task(const pipeline *p, const fpg_cast_job *job, const fpg_shape
     }
 }
 
-void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_format *from, const fpg_format *to,
-                  const fpg_cast_job *job) {
+void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
+    const fpg_cast_job *job = &call->job;
     const fpg_shape shape = job->shape;
     const int64_t elements = fpg_elements(shape);
     if (elements == 0) {
         return;
     }
-    const pipeline p = pipeline_for(cpu->isa->kernels, from, to);
+    const pipeline p = pipeline_for(cpu->isa->kernels, call->from, call->to);
     const fpg_shape size = job->source.transposed
                                ? (fpg_shape){1, TILE, TILE}
                                : (fpg_shape){1, fpg_ceil_div(TASK, shape.columns), TASK};

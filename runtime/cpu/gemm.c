@@ -82,7 +82,8 @@ static void decode_panel(const context *c, const fpg_view *view, const fpg_forma
     };
     job.source.transposed ^= as_columns;
     job.destination = dense_floats(floats, job.shape.columns);
-    fpg_cpu_cast(&c->between_products, format, fpg_f32(), &job);
+    fpg_cpu_cast(&c->between_products,
+                 &(fpg_cast_call){.from = format, .to = fpg_f32(), .job = job});
 }
 
 static void multiply_plainly(const context *c, int64_t rows, int64_t columns, int64_t depth) {
@@ -155,7 +156,8 @@ static void compute_panel(const context *c, const panel *d) {
     };
     store.draws.offset = fpg_position(&job->draws, d->batch, d->row, d->column);
     store.draws.counter = NULL;
-    fpg_cpu_cast(&c->between_products, fpg_f32(), formats->d, &store);
+    fpg_cpu_cast(&c->between_products,
+                 &(fpg_cast_call){.from = fpg_f32(), .to = formats->d, .job = store});
 }
 
 fpg_status fpg_cpu_gemm_run(const fpg_cpu_gemm *plan, const fpg_gemm_call *call) {

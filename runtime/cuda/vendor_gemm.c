@@ -88,9 +88,10 @@ static fpg_cast_job stage(arrangement *r, const fpg_carried *operand, fpg_shape 
     job.source.transposed = false;
     job.destination = reserve(r, operand->carrier, memory);
     *view = (fpg_view){job.destination.data, job.destination.line_stride,
-                       job.destination.batch_stride, view->transposed};
-    fpg_flatten_cast(operand->scaled, operand->carrier, &job);
-    return job;
+                       job.destination.batch_stride, view->transposed, NULL};
+    fpg_cast_call call = {.from = operand->scaled, .to = operand->carrier, .job = job};
+    fpg_flatten_cast(&call);
+    return call.job;
 }
 
 static arrangement arrange(const fpg_gemm_call *call, const fpg_carriers *carriers, staging staged,

@@ -159,6 +159,9 @@ typedef struct fpg_tensor {
     int64_t columns;
     int64_t row_stride; /* bytes between rows in memory; may be negative, as may the next */
     int64_t batch_stride;
+    /* NULL, or one float on the tensor's device: a value is its element times this. Reading
+     * multiplies by it and writing divides by it, each in f32. */
+    const float *scale;
 } fpg_tensor;
 
 /* One dense, row-major matrix. Set `batches` for a dense stack of them. */
@@ -167,7 +170,8 @@ static inline fpg_tensor fpg_matrix(fpg_device device, const void *data, const f
     const int64_t row_bytes = fpg_row_bytes(format, columns);
     const int64_t bytes = (int64_t)((uint64_t)rows * (uint64_t)row_bytes);
     const fpg_tensor matrix = {
-        sizeof(fpg_tensor), (void *)data, format, device, false, 1, rows, columns, row_bytes, bytes,
+        sizeof(fpg_tensor), (void *)data, format, device, false, 1, rows, columns,
+        row_bytes,          bytes,        NULL,
     };
     return matrix;
 }
@@ -191,7 +195,13 @@ typedef struct fpg_cast_options {
     /* Stochastic rounding draws from (seed, offset + *offset_counter + the element's index). */
     uint64_t seed;
     uint64_t offset;
-    const uint64_t *offset_counter; /* in the tensors' memory, or NULL */
+    const uint64_t *offset_counter; /* in the tensors' memory, or NULL, as are the other pointers */
+    /* Raised to the largest magnitude among the source's values, so start it at 0. A NaN wins. */
+    float *amax;
+    /* Fake quantisation: each value is first rounded to this format, under `through_scale`.
+     * The rounding, saturation and seed above then apply to this step alone. */
+    const fpg_format *through;
+    const float *through_scale;
 } fpg_cast_options;
 
 /* Converts every element with one rounding. The tensors have one shape and one device, and either
