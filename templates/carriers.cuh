@@ -4,7 +4,7 @@
 // and columns 2 (l % 4) and the next, in every carrier.
 #pragma once
 
-#include "ptx.cuh"
+#include "ptx_ampere.cuh"
 
 struct fpg_fp16_carrier {
     static constexpr int bits = 16;

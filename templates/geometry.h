@@ -1,4 +1,4 @@
-// How the GPU kernels divide a job, for the kernels and for the code that launches them.
+// How a grid sweeps over a tensor, for the kernels and for the code that launches them.
 #pragma once
 
 #include "job.h"
@@ -9,13 +9,8 @@ typedef struct fpg_grid {
 
 enum {
     FPG_SWEEP_THREADS = 256,
-    FPG_SWEEP_GROUPS = 4,   // that a thread takes at a time, to keep several loads in flight
-    FPG_GROUP = 8,          // elements, which fill whole bytes in every format
-    FPG_TILE_ROWS = 128,    // of D, for a block
-    FPG_TILE_DEPTH = 32,    // of K, for a stage of the pipeline
-    FPG_WARP_SIDE = 64,     // of D, for a warp
-    FPG_SLAB_ROWS = 16,     // of its sums, that a warp regroups at a time
-    FPG_SLAB_PITCH = 64 + 8 // floats; the padding keeps a slab's rows in different banks
+    FPG_SWEEP_GROUPS = 4, // that a thread takes at a time, to keep several loads in flight
+    FPG_GROUP = 8,        // elements, which fill whole bytes in every format
 };
 
 // The elements that a thread of a cast converts together. Four 32-bit ones make a 16-byte access.
@@ -40,16 +35,5 @@ FPG_INLINE fpg_grid fpg_sweep_grid(fpg_shape shape, int64_t group, bool transpos
     const fpg_grid grid = {(uint32_t)fpg_smaller(along, 0x7FFFFFFF),
                            (uint32_t)fpg_smaller(down, 0xFFFF),
                            (uint32_t)fpg_smaller(shape.batches, 0xFFFF)};
-    return grid;
-}
-
-FPG_INLINE int64_t fpg_tile_count(fpg_shape shape, int64_t tile_columns) {
-    return shape.batches * fpg_ceil_div(shape.rows, FPG_TILE_ROWS) *
-           fpg_ceil_div(shape.columns, tile_columns);
-}
-
-FPG_INLINE fpg_grid fpg_gemm_grid(fpg_shape shape, int64_t tile_columns) {
-    const fpg_grid grid = {(uint32_t)fpg_smaller(fpg_tile_count(shape, tile_columns), 0x7FFFFFFF),
-                           1, 1};
     return grid;
 }

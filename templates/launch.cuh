@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "geometry.h"
+#include "tiles.h"
 
 inline fpg_view fpg_dense_view(const void *data, int64_t columns, int bits, bool transposed) {
     return {(uint8_t *)data, fpg_packed_bytes(columns, bits), 0, transposed, nullptr};

@@ -1,8 +1,14 @@
-// Every PTX instruction and CUDA built-in that the kernels use, and nothing else.
-// tests/model/ptx.cuh is the same header for the host, so keep the two in step.
+// The PTX instructions and CUDA built-ins that any kernel may use. The ptx*.cuh headers hold all of
+// them, and nothing else. tests/model has each once more for the host, so keep the two in step.
 #pragma once
 
 #include "geometry.h"
+
+#ifdef __CUDA_ARCH__
+#define FPG_ARCHITECTURE (__CUDA_ARCH__ / 10) // 90 for sm_90
+#else
+#define FPG_ARCHITECTURE 0
+#endif
 
 #define FPG_DEVICE __device__ __forceinline__
 #define FPG_UNROLL _Pragma("unroll")
@@ -27,7 +33,7 @@ FPG_DEVICE fpg_grid fpg_blocks() {
 }
 
 FPG_DEVICE uint8_t *fpg_shared_memory() {
-    extern __shared__ __align__(128) uint8_t fpg_shared[];
+    extern __shared__ __align__(1024) uint8_t fpg_shared[];
     return fpg_shared;
 }
 
@@ -55,57 +61,33 @@ FPG_DEVICE uint64_t fpg_bits_of(double value) {
     return (uint64_t)__double_as_longlong(value);
 }
 
-// The rest needs sm_80.
-
-FPG_DEVICE uint32_t fpg_shared_address(const uint8_t *shared) {
-    return (uint32_t)__cvta_generic_to_shared(shared);
+// The value that another lane gave. The whole warp takes part, here and in the next.
+FPG_DEVICE uint32_t fpg_shuffle(uint32_t value, uint32_t lane) {
+    return __shfl_sync(0xFFFFFFFFu, value, (int)lane);
 }
 
-// Starts to copy `present` bytes, and fills the rest of BYTES (4, 8 or 16) with zeros.
-// Both addresses are aligned to BYTES.
-template <int BYTES>
-FPG_DEVICE void fpg_copy_async(uint8_t *shared, const uint8_t *global, uint32_t present) {
-    if constexpr (BYTES == 16) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                     :
-                     : "r"(fpg_shared_address(shared)), "l"(global), "r"(present)
-                     : "memory");
-    } else {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
-                     :
-                     : "r"(fpg_shared_address(shared)), "l"(global), "n"(BYTES), "r"(present)
-                     : "memory");
-    }
+FPG_DEVICE bool fpg_any_lane(bool holds) {
+    return __any_sync(0xFFFFFFFFu, holds);
 }
 
-FPG_DEVICE void fpg_commit_copies() {
-    asm volatile("cp.async.commit_group;" ::: "memory");
+FPG_DEVICE void fpg_atomic_max(int32_t *address, int32_t value) {
+    atomicMax(address, value);
 }
 
-// Waits for all of this thread's groups of copies but the latest PENDING.
-template <int PENDING>
-FPG_DEVICE void fpg_wait_for_copies() {
-    asm volatile("cp.async.wait_group %0;" : : "n"(PENDING) : "memory");
+// Each rounds once, to nearest even, and keeps subnormals, whatever the compiler's options.
+FPG_DEVICE float fpg_multiply(float a, float b) {
+    float product;
+    asm("mul.rn.f32 %0, %1, %2;" : "=f"(product) : "f"(a), "f"(b));
+    return product;
 }
 
-// Loads four 8 x 8 matrices of 16-bit elements. Lane l names row l % 8 of matrix l / 8, and gets
-// from each matrix elements 2 (l % 4) and the next of row l / 4, or of column l / 4 if TRANSPOSED.
-template <bool TRANSPOSED>
-FPG_DEVICE void fpg_load_matrices(uint32_t (&m)[4], const uint8_t *row) {
-    if constexpr (TRANSPOSED) {
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
-                     : "r"(fpg_shared_address(row))
-                     : "memory");
-    } else {
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
-                     : "r"(fpg_shared_address(row))
-                     : "memory");
-    }
+FPG_DEVICE float fpg_divide(float a, float b) {
+    float quotient;
+    asm("div.rn.f32 %0, %1, %2;" : "=f"(quotient) : "f"(a), "f"(b));
+    return quotient;
 }
 
-// Two floats as fp16, rounded to nearest even.
+// Two floats as fp16, rounded to nearest even. It needs sm_80.
 FPG_DEVICE uint32_t fpg_pack_fp16(uint32_t low, uint32_t high) {
     uint32_t pair;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;"
@@ -113,16 +95,3 @@ FPG_DEVICE uint32_t fpg_pack_fp16(uint32_t low, uint32_t high) {
         : "f"(fpg_float_of(high)), "f"(fpg_float_of(low)));
     return pair;
 }
-
-// sums += a x b across a warp: 16 x 8 sums, over 16 steps of K (8 for tf32).
-#define FPG_MMA(name, shape_and_types)                                                       \
-    FPG_DEVICE void name(float(&sums)[4], const uint32_t(&a)[4], uint32_t b0, uint32_t b1) { \
-        asm volatile("mma.sync.aligned." shape_and_types                                     \
-                     " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"      \
-                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])            \
-                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));        \
-    }
-
-FPG_MMA(fpg_mma_fp16, "m16n8k16.row.col.f32.f16.f16.f32")
-FPG_MMA(fpg_mma_bf16, "m16n8k16.row.col.f32.bf16.bf16.f32")
-FPG_MMA(fpg_mma_tf32, "m16n8k8.row.col.f32.tf32.tf32.f32")

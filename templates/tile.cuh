@@ -5,6 +5,7 @@
 
 #include "carriers.cuh"
 #include "group.cuh"
+#include "tiles.h"
 
 // A warp's operands for one `multiply` on each of its 16-wide bands.
 struct fpg_fragments {

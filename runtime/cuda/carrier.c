@@ -24,6 +24,12 @@ static const fpg_description hardware[] = {
 };
 // NOLINTEND(bugprone-macro-parentheses,misc-redundant-expression)
 
+const fpg_format *fpg_int8_carrier(void) {
+    static const fpg_format int8 = {.description = {.name = "int8", .storage_bits = 8},
+                                    .codec = {.storage_bits = 8}};
+    return &int8;
+}
+
 static int min_normal_exponent(const fpg_description *d) {
     return ilogb(fpg_code_value(d, fpg_first_normal_code(d)));
 }

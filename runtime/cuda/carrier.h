@@ -3,6 +3,14 @@
 
 #include "core/format.h"
 
+// The int8 carrier's handle, which only a cast's destination may be: two's complement, for values
+// that are whole and within 127 of zero.
+static inline bool fpg_is_integer(const fpg_format *format) {
+    return format->description.exponent_bits == 0;
+}
+
+const fpg_format *fpg_int8_carrier(void);
+
 // Fastest first.
 typedef enum fpg_carrier_kind {
     FPG_IN_E4M3,

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "cuda/source.h"
+#include "cuda/gemm_source.h"
 
 enum {
     OLDEST_FOR_MMA = 80

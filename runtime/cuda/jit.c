@@ -45,7 +45,8 @@ static fpg_status find_function(const fpg_gpu *gpu, void *module, fpg_kernel *ke
 
 static fpg_status find_or_load(const fpg_gpu *gpu, const char *source, fpg_kernel *kernel) {
     char architecture[16];
-    snprintf(architecture, sizeof architecture, "sm_%d", gpu->architecture);
+    snprintf(architecture, sizeof architecture, "sm_%d%s", gpu->architecture,
+             gpu->architecture >= 90 ? "a" : ""); // with what only this architecture has
     kernel_key key = {.context = gpu->context};
     FPG_TRY(fpg_compile_key(source, architecture, &key.text));
     const fpg_kernel *known = fpg_table_find(&kernels, &key, sizeof key);

@@ -1,10 +1,11 @@
-// The CUDA text of formats and kernels. The caller frees each text.
+// The CUDA text of formats and casts. The caller frees each text.
 #pragma once
 
-#include "core/gemm.h"
-#include "cuda/tiling.h"
+#include "core/format.h"
+#include "core/values.h"
+#include "geometry.h"
 
-// The one kernel in the text of a cast, a GEMM or an epilogue.
+// The one kernel in the text of anything that the runtime compiles.
 #define FPG_KERNEL_NAME "fpg_kernel"
 
 // NAME.cu, for the generator and as part of each text below.
@@ -12,7 +13,18 @@ fpg_status fpg_format_source(const fpg_format *format, char **text);
 
 fpg_status fpg_cast_source(const fpg_format *from, const fpg_format *to, bool transposed,
                            char **text);
-fpg_status fpg_gemm_source(const fpg_gemm_call *call, const fpg_carriers *carriers,
-                           const fpg_tiling *tiling, char **text);
-fpg_status fpg_epilogue_source(const fpg_gemm_call *call, const fpg_carriers *carriers,
-                               char **text);
+
+// What device_format.cuh.in needs.
+void fpg_set_device_format(fpg_values *values, const fpg_format *format);
+
+// A format's part in a call, which the text knows as call::ROLE.
+typedef struct fpg_role {
+    const char *role;
+    const fpg_format *format; // NULL for a term that is absent
+} fpg_role;
+
+// What call.cuh.in needs.
+fpg_status fpg_add_formats(fpg_values *values, const fpg_role *roles, size_t count);
+
+// Renders the file, unless `status` is a failure. Frees the values either way.
+fpg_status fpg_finish_source(fpg_status status, const char *file, fpg_values *values, char **text);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/carrier.h"
-#include "geometry.h"
+#include "tiles.h"
 
 enum {
     FPG_LEAST_SHARED_BYTES = 99 * 1024 // that a block may have, on any GPU from sm_80 on

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "cuda/source.h"
+#include "cuda/gemm_source.h"
 
 typedef struct {
     bool a, b, sums;

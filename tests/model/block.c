@@ -60,7 +60,7 @@ void model_sync_block(void) {
 }
 
 void model_join_warp(model_operation operation, model_lane *lane) {
-    MODEL_REQUIRE(operation == MODEL_SYNC_WARP || model_architecture() >= 80);
+    MODEL_REQUIRE(operation <= MODEL_VOTE || model_architecture() >= 80);
     MODEL_REQUIRE(!lane->row || is_shared(lane->row, 16));
     threads[position.thread].operation = operation;
     threads[position.thread].lane = lane;
@@ -134,7 +134,7 @@ void model_run_grid(const model_kernel *launched, const void *launched_job,
                     const uint32_t blocks[3], uint32_t thread_count, size_t shared_bytes) {
     void *shared = NULL;
     MODEL_REQUIRE(thread_count % 32 == 0 && thread_count > 0 && thread_count <= MOST_THREADS);
-    MODEL_REQUIRE(posix_memalign(&shared, 128, shared_bytes + !shared_bytes) == 0);
+    MODEL_REQUIRE(posix_memalign(&shared, 1024, shared_bytes + !shared_bytes) == 0);
     kernel = launched;
     job = launched_job;
     shared_size = shared_bytes;

@@ -98,8 +98,20 @@ static void multiply(model_operation operation, model_lane *const lanes[32]) {
     }
 }
 
+static void exchange(model_operation operation, model_lane *const lanes[32]) {
+    uint32_t any = 0;
+    for (int lane = 0; lane < 32; lane++) {
+        any |= lanes[lane]->a[0];
+    }
+    for (int lane = 0; lane < 32; lane++) {
+        lanes[lane]->b[0] = operation == MODEL_VOTE ? any : lanes[lanes[lane]->a[1]]->a[0];
+    }
+}
+
 void model_compute(model_operation operation, model_lane *const lanes[32]) {
-    if (operation == MODEL_LOAD_MATRICES || operation == MODEL_LOAD_TRANSPOSED) {
+    if (operation == MODEL_SHUFFLE || operation == MODEL_VOTE) {
+        exchange(operation, lanes);
+    } else if (operation == MODEL_LOAD_MATRICES || operation == MODEL_LOAD_TRANSPOSED) {
         load_matrices(operation == MODEL_LOAD_TRANSPOSED, lanes);
     } else if (operation != MODEL_SYNC_WARP) {
         multiply(operation, lanes);

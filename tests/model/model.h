@@ -24,6 +24,8 @@ typedef struct model_position {
 
 typedef enum model_operation {
     MODEL_SYNC_WARP,
+    MODEL_SHUFFLE, // b[0] = a[0] of lane a[1]
+    MODEL_VOTE,    // b[0] = whether any lane has a[0]
     MODEL_LOAD_MATRICES,
     MODEL_LOAD_TRANSPOSED,
     MODEL_MMA_FP16,

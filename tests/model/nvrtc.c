@@ -1,4 +1,4 @@
-// NVRTC, by way of the host's C++ compiler, with the model's ptx.cuh in place of the real one.
+// NVRTC, by way of the host's C++ compiler, with the model's ptx*.cuh in place of the real ones.
 #include <string.h>
 
 #include "core/files.h"
@@ -50,9 +50,10 @@ int nvrtcCreateProgram(void **created, const char *source, const char *name, int
     snprintf(p->folder, sizeof p->folder, "%s/program-XXXXXX", MODEL_SCRATCH);
     MODEL_REQUIRE(mkdtemp(p->folder) && run_in(p, "mkdir -p fpgen/kernels") == 0);
     for (int i = 0; i < header_count; i++) {
-        write_text(p, header_names[i], headers[i]);
+        char ours[sizeof MODEL_SOURCE + 80];
+        snprintf(ours, sizeof ours, "#include \"%s/%s\"\n", MODEL_SOURCE, header_names[i]);
+        write_text(p, header_names[i], strncmp(header_names[i], "ptx", 3) ? headers[i] : ours);
     }
-    write_text(p, "ptx.cuh", "#include \"" MODEL_SOURCE "/ptx.cuh\"\n");
     write_text(p, "source.cpp", source);
     return 0;
 }
@@ -60,8 +61,11 @@ int nvrtcCreateProgram(void **created, const char *source, const char *name, int
 int nvrtcCompileProgram(void *compiled, int option_count, const char *const *options) {
     program *p = compiled;
     MODEL_REQUIRE(option_count > 0 && strncmp(options[0], "--gpu-architecture=sm_", 22) == 0);
-    const int status =
-        run_in(p, MODEL_COMPILER " -I. source.cpp -o library '" MODEL_LIBRARY "' 2>log");
+    char command[2048];
+    snprintf(command, sizeof command,
+             "%s -DFPG_ARCHITECTURE=%ld -I. source.cpp -o library '%s' 2>log", MODEL_COMPILER,
+             strtol(options[0] + 22, NULL, 10), MODEL_LIBRARY);
+    const int status = run_in(p, command);
     MODEL_REQUIRE(read_output(p, "log", &p->log, &p->log_bytes));
     return status == 0 && read_output(p, "library", &p->library, &p->library_bytes)
                ? 0

@@ -4,6 +4,10 @@
 #include "geometry.h"
 #include "model.h"
 
+#ifndef FPG_ARCHITECTURE
+#define FPG_ARCHITECTURE 90
+#endif
+
 #define FPG_DEVICE inline
 #define FPG_UNROLL
 #define FPG_UNROLL_TWICE
@@ -61,40 +65,30 @@ inline uint64_t fpg_bits_of(double value) {
     return __builtin_bit_cast(uint64_t, value);
 }
 
-template <int BYTES>
-void fpg_copy_async(uint8_t *shared, const uint8_t *global, uint32_t present) {
-    static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16);
-    model_copy_async(shared, global, BYTES, present);
+inline uint32_t fpg_shuffle(uint32_t value, uint32_t lane) {
+    model_lane mine = {nullptr, {value, lane % 32}, {}, {}};
+    model_join_warp(MODEL_SHUFFLE, &mine);
+    return mine.b[0];
 }
 
-inline void fpg_commit_copies() {
-    model_commit_copies();
+inline bool fpg_any_lane(bool holds) {
+    model_lane mine = {nullptr, {holds}, {}, {}};
+    model_join_warp(MODEL_VOTE, &mine);
+    return mine.b[0];
 }
 
-template <int PENDING>
-void fpg_wait_for_copies() {
-    model_wait_for_copies(PENDING);
+inline void fpg_atomic_max(int32_t *address, int32_t value) {
+    *address = value > *address ? value : *address;
 }
 
-template <bool TRANSPOSED>
-void fpg_load_matrices(uint32_t (&m)[4], const uint8_t *row) {
-    model_lane lane = {row, {}, {}, {}};
-    model_join_warp(TRANSPOSED ? MODEL_LOAD_TRANSPOSED : MODEL_LOAD_MATRICES, &lane);
-    __builtin_memcpy(m, lane.a, sizeof m);
+inline float fpg_multiply(float a, float b) {
+    return a * b;
+}
+
+inline float fpg_divide(float a, float b) {
+    return a / b;
 }
 
 inline uint32_t fpg_pack_fp16(uint32_t low, uint32_t high) {
     return model_encode(fpg_float_of(low), 5, 10) | model_encode(fpg_float_of(high), 5, 10) << 16;
 }
-
-template <model_operation OPERATION>
-void model_mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    model_lane lane = {
-        nullptr, {a[0], a[1], a[2], a[3]}, {b0, b1}, {sums[0], sums[1], sums[2], sums[3]}};
-    model_join_warp(OPERATION, &lane);
-    __builtin_memcpy(sums, lane.sums, sizeof sums);
-}
-
-#define fpg_mma_fp16 model_mma<MODEL_MMA_FP16>
-#define fpg_mma_bf16 model_mma<MODEL_MMA_BF16>
-#define fpg_mma_tf32 model_mma<MODEL_MMA_TF32>

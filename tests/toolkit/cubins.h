@@ -1,0 +1,53 @@
+// Kernels through the real NVRTC, with no spills and no remark from ptxas.
+//
+//     PROGRAM ARCHITECTURE [RANDOM_FORMATS]
+#pragma once
+
+#include "support/testing.h"
+
+#include "core/files.h"
+#include "cuda/nvrtc.h"
+
+static const char *target;
+static uint64_t random_count;
+
+// Frees the source.
+static inline void compile(char *source) {
+    fpg_cubin cubin = {0};
+    char *report = NULL;
+    MUST(fpg_compile(source, target, &cubin, &report));
+    assert_memory_equal(cubin.bytes, "\177ELF", 4);
+    assert_contains(report, "stack frame");
+    for (const char *line = report; (line = strstr(line, "Function properties")); line++) {
+        const char *clean =
+            "\nptxas         .     0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
+        if (strncmp(strchr(line, '\n'), clean, strlen(clean)) != 0 || strstr(report, "warning") ||
+            strstr(report, "C75")) {
+            fail_msg("%s\n%s", strstr(source, "struct call") ? strstr(source, "struct call") : "",
+                     report);
+        }
+    }
+    free(cubin.bytes);
+    free(report);
+    free(source);
+}
+
+static inline bool has_mma(void) {
+    return strcmp(target, "sm_75") != 0;
+}
+
+// Exits as SKIPPED if NVRTC cannot compile for the architecture.
+static inline void read_arguments(int argc, char **argv) {
+    const fpg_nvrtc *nvrtc = NULL;
+    if (fpg_nvrtc_get(&nvrtc) != FPG_OK) {
+        printf("skipped: %s\n", fpg_last_error());
+        exit(SKIPPED);
+    }
+    random_count = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
+    target = argc > 1 ? argv[1] : "sm_90a";
+    if (strlen(target) > 5 && target[3] == '1' &&
+        100 * nvrtc->major + nvrtc->minor < 1208) {
+        printf("skipped: %s needs NVRTC 12.8\n", target);
+        exit(SKIPPED);
+    }
+}
