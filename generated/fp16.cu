@@ -12,6 +12,7 @@
 struct fpgen_fp16_device {
     // These are for the shared kernels, and may change with any release.
     static constexpr bool is_stochastic = false;
+    static constexpr bool is_integer = false;
     static constexpr bool is_binary32 = false;
     static constexpr bool takes_decoded_bits = false;
 

@@ -1,8 +1,8 @@
 // One element from any format to any other, on the GPU.
 //
-// A format is a type, as in a generated NAME.cu: `codec()`, `is_stochastic`, `is_binary32` (its
-// word is a float as it stands) and `takes_decoded_bits` (a decoded value is its word as it
-// stands).
+// A format is a type, as in a generated NAME.cu: `codec()`, `is_stochastic`, `is_integer` (the
+// int8 carrier), `is_binary32` (its word is a float as it stands) and `takes_decoded_bits` (a
+// decoded value is its word as it stands).
 #pragma once
 
 #include "lanes.h"
@@ -14,6 +14,7 @@
 // C's float, for sums and for the kernels in a NAME.cu. Its codec only decodes.
 struct fpg_float {
     static constexpr bool is_stochastic = false;
+    static constexpr bool is_integer = false;
     static constexpr bool is_binary32 = true;
     static constexpr bool takes_decoded_bits = true;
 
@@ -77,7 +78,10 @@ FPG_DEVICE uint32_t fpg_draw(const fpg_draws &draws, uint64_t first, int index) 
 template <class From, class To>
 FPG_DEVICE uint64_t fpg_convert(uint64_t word, uint32_t random) {
     const uint32_t *draw = To::is_stochastic ? &random : nullptr;
-    if constexpr (fpg_bits<From> == 64) {
+    if constexpr (To::is_integer) {
+        // Beside 1.5 x 2^23, a whole number's two's complement fills the lowest bits.
+        return fpg_bits_of(fpg_float_of(fpg_exact_bits<From>((uint32_t)word)) + 0x1.8p23f) & 0xFFu;
+    } else if constexpr (fpg_bits<From> == 64) {
         return fpg_bits<To> == 64 ? word : fpg_round_f64<To>(word, draw);
     } else if constexpr (fpg_bits<To> == 64) {
         return fpg_widened(fpg_decoded<From>((uint32_t)word));

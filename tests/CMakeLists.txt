@@ -102,6 +102,8 @@ foreach(source casts/known_faults.c casts/layouts.c gemm/planner.c gemm/plans.c 
                gpu/cache.c gpu/primitives.c gpu/streams.c exhaustive/all_floats.c exhaustive/huge.c)
     add_test_program(${source} cmocka)
 endforeach()
+add_test_program(gpu/int8_carrier.c cmocka)
+add_test_on_gpus(int8_carrier test_gpu_int8_carrier)
 target_sources(test_gpu_primitives PRIVATE model/instructions.c)
 add_test_everywhere(known_faults test_casts_known_faults)
 add_test_everywhere(layouts test_casts_layouts)

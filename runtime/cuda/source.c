@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/template.h"
+#include "cuda/carrier.h"
 #include "cuda/gemm_source.h"
 
 // Fields start as zero, so only the others are listed.
@@ -21,6 +22,7 @@ void fpg_set_device_format(fpg_values *values, const fpg_format *format) {
 #define FLAG(field) add_field(values, #field, "true", format->codec.field);
     FPG_CODEC_FIELDS(COUNT, BITS, FLAG)
     fpg_set_flag(values, "is_stochastic", fpg_is_stochastic(format));
+    fpg_set_flag(values, "is_integer", fpg_is_integer(format));
     fpg_set_flag(values, "is_binary32", fpg_is_binary32(format));
     fpg_set_flag(values, "takes_decoded_bits", fpg_takes_decoded_bits(format));
 }
@@ -37,9 +39,10 @@ fpg_status fpg_format_source(const fpg_format *format, char **text) {
     fpg_set_text(&values, "name", "%s", format->description.name);
     fpg_set_text(&values, "storage_bits", "%" PRId64, fpg_storage_bits(format));
     fpg_set_text(&values, "kernels_version", "%d", FPG_KERNELS_VERSION);
-    fpg_set_flag(&values, "has_kernels", !fpg_is_f64(format));
+    const bool has_kernels = !fpg_is_f64(format) && !fpg_is_integer(format);
+    fpg_set_flag(&values, "has_kernels", has_kernels);
     fpg_set_device_format(&values, format);
-    const fpg_status status = fpg_is_f64(format) ? FPG_OK : fpg_set_own_product(&values, format);
+    const fpg_status status = has_kernels ? fpg_set_own_product(&values, format) : FPG_OK;
     return fpg_finish_source(status, "format.cu.in", &values, text);
 }
 
