@@ -162,6 +162,9 @@ else()
     add_missing_test(cpu.mpfr MPFR)
 endif()
 
+add_test_program(casts/fused.c cmocka)
+add_test_everywhere(fused test_casts_fused)
+
 add_test_program(toolkit/cubins.c cmocka)
 foreach(architecture sm_75 sm_80 sm_89 sm_90a sm_100a sm_120)
     add_cpu_test(toolkit.cubins_${architecture} test_toolkit_cubins ${architecture})

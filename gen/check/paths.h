@@ -28,10 +28,12 @@ typedef struct fpg_held {
 // A dense matrix of zero bits. The caller frees its block.
 fpg_status fpg_hold(const fpg_format *format, int64_t rows, int64_t columns, fpg_held *held);
 
-// The same block and view in a device's own memory, and the way back. An unset one stays unset.
+// The same block, view and scale in a device's own memory, and the way back for the block. An unset
+// one stays unset. The mirror owns its copy of the scale.
 fpg_status fpg_mirror(const fpg_held *held, fpg_device device, fpg_held *mirror);
 fpg_status fpg_fetch(const fpg_held *mirror, const fpg_held *held);
 void fpg_drop(fpg_held *mirror);
 
+// The scales and amax are on the host too.
 fpg_status fpg_cast_on(const fpg_path *path, const fpg_held *source, const fpg_held *destination,
                        const fpg_cast_options *options);

@@ -4,7 +4,8 @@
 #include "codec.h"
 #include "core/error.h"
 
-// Every loop but add_multiple takes whole steps of this many elements, at any alignment.
+// Every loop but largest and add_multiple takes whole steps of this many elements, at any
+// alignment.
 enum {
     FPG_STEP = 64
 };
@@ -21,6 +22,8 @@ typedef struct fpg_run_draws {
 typedef void fpg_encoder(const fpg_codec *f, const uint8_t *values, uint8_t *words, size_t count,
                          const fpg_run_draws *draws);
 
+typedef void fpg_scaler(const uint8_t *floats, float scale, uint8_t *results, size_t count);
+
 typedef struct fpg_kernels {
     fpg_encoder *encode_f32;
     fpg_encoder *encode_f64;
@@ -29,6 +32,9 @@ typedef struct fpg_kernels {
     // Between words and a dense bit stream. Packing spoils the words.
     void (*pack)(uint32_t bits, uint8_t *words, uint8_t *stream, size_t count);
     void (*unpack)(uint32_t bits, const uint8_t *stream, uint8_t *words, size_t count);
+    // The steps of core/cast.h, which may work in place. `largest` returns the bits of amax.
+    fpg_scaler *multiply, *divide;
+    uint32_t (*largest)(const uint8_t *floats, size_t count);
     // sums[i] += factor x row[i]
     void (*add_multiple)(float factor, const float *row, float *sums, size_t count);
 } fpg_kernels;

@@ -2,6 +2,7 @@
 // helpers.
 #pragma once
 
+#include "cpu/arithmetic_text.h"
 #include "cpu/kernels.h"
 #include "cpu/packing_text.h"
 #include "encode.h"
@@ -21,9 +22,7 @@ FPG_INLINE fpg_lanes load_words(const uint8_t *words, size_t index, size_t bits)
     if (bits < 32) {
         return bits == 8 ? load_8(from) : load_16(from);
     }
-    fpg_lanes lanes;
-    memcpy(&lanes, from, sizeof lanes);
-    return lanes;
+    return load_32(from);
 }
 
 FPG_INLINE void store_words(uint8_t *words, size_t index, size_t bits, fpg_lanes lanes) {
@@ -33,7 +32,7 @@ FPG_INLINE void store_words(uint8_t *words, size_t index, size_t bits, fpg_lanes
     } else if (bits == 16) {
         store_16(to, lanes);
     } else {
-        memcpy(to, &lanes, sizeof lanes);
+        store_32(to, lanes);
     }
 }
 
@@ -204,19 +203,15 @@ static void widen(const uint8_t *floats, uint8_t *doubles, size_t count) {
     }
 }
 
-static void add_multiple(float factor, const float *row, float *sums, size_t count) {
-    size_t i = 0;
-    for (; i + FPG_LANES <= count; i += FPG_LANES) {
-        fpg_floats terms;
-        fpg_floats total;
-        memcpy(&terms, row + i, sizeof terms);
-        memcpy(&total, sums + i, sizeof total);
-        total += factor * terms;
-        memcpy(sums + i, &total, sizeof total);
-    }
-    for (; i < count; i++) {
-        sums[i] += factor * row[i];
-    }
-}
-
-const fpg_kernels FPG_KERNELS = {encode_f32, encode_f64, decode, widen, pack, unpack, add_multiple};
+const fpg_kernels FPG_KERNELS = {
+    .encode_f32 = encode_f32,
+    .encode_f64 = encode_f64,
+    .decode = decode,
+    .widen = widen,
+    .pack = pack,
+    .unpack = unpack,
+    .multiply = multiply,
+    .divide = divide,
+    .largest = largest,
+    .add_multiple = add_multiple,
+};

@@ -1,0 +1,84 @@
+// The f32 steps of a fused cast, for every instruction set. They need the default environment.
+#pragma once
+
+#include "cpu/kernels.h"
+
+#define INFINITY_BITS 0x7F800000u
+#define NAN_BITS 0x7FC00000u
+#define MAGNITUDE_MASK 0x7FFFFFFFu
+
+FPG_INLINE fpg_lanes load_32(const uint8_t *from) {
+    fpg_lanes lanes;
+    memcpy(&lanes, from, sizeof lanes);
+    return lanes;
+}
+
+FPG_INLINE void store_32(uint8_t *to, fpg_lanes lanes) {
+    memcpy(to, &lanes, sizeof lanes);
+}
+
+FPG_INLINE fpg_floats as_floats(fpg_lanes bits) {
+    fpg_floats floats;
+    memcpy(&floats, &bits, sizeof floats);
+    return floats;
+}
+
+// The sign and payload of a computed NaN depend on the CPU, so it becomes the one of decoding.
+FPG_INLINE fpg_lanes result_bits(fpg_floats floats) {
+    fpg_lanes bits;
+    memcpy(&bits, &floats, sizeof bits);
+    return fpg_select((bits & MAGNITUDE_MASK) > INFINITY_BITS, NAN_BITS, bits);
+}
+
+static void multiply(const uint8_t *floats, float factor, uint8_t *products, size_t count) {
+    // Subtracting 1 from the bits of Inf gives the largest finite value.
+    const uint32_t step_back = __builtin_isfinite(factor) ? 1 : 0;
+    for (size_t at = 0; at < 4 * count; at += sizeof(fpg_lanes)) {
+        const fpg_lanes x = load_32(floats + at);
+        const fpg_lanes product = result_bits(as_floats(x) * factor);
+        const fpg_lanes bounded =
+            fpg_select((x & MAGNITUDE_MASK) < INFINITY_BITS, product - step_back, product);
+        store_32(products + at,
+                 fpg_select((product & MAGNITUDE_MASK) == INFINITY_BITS, bounded, product));
+    }
+}
+
+static void divide(const uint8_t *floats, float divisor, uint8_t *quotients, size_t count) {
+    for (size_t at = 0; at < 4 * count; at += sizeof(fpg_lanes)) {
+        store_32(quotients + at, result_bits(as_floats(load_32(floats + at)) / divisor));
+    }
+}
+
+static uint32_t largest(const uint8_t *floats, size_t count) {
+    fpg_lanes running = fpg_splat(0u);
+    size_t i = 0;
+    for (; i + FPG_LANES <= count; i += FPG_LANES) {
+        running = fpg_max(running, load_32(floats + 4 * i) & MAGNITUDE_MASK);
+    }
+    uint32_t lanes[FPG_LANES] = {0};
+    if (i < count) {
+        memcpy(lanes, floats + 4 * i, 4 * (count - i));
+        running = fpg_max(running, load_32((const uint8_t *)lanes) & MAGNITUDE_MASK);
+    }
+    memcpy(lanes, &running, sizeof lanes);
+    uint32_t most = 0;
+    for (size_t lane = 0; lane < FPG_LANES; lane++) {
+        most = lanes[lane] > most ? lanes[lane] : most;
+    }
+    return most > INFINITY_BITS ? NAN_BITS : most;
+}
+
+static void add_multiple(float factor, const float *row, float *sums, size_t count) {
+    size_t i = 0;
+    for (; i + FPG_LANES <= count; i += FPG_LANES) {
+        fpg_floats terms;
+        fpg_floats total;
+        memcpy(&terms, row + i, sizeof terms);
+        memcpy(&total, sums + i, sizeof total);
+        total += factor * terms;
+        memcpy(sums + i, &total, sizeof total);
+    }
+    for (; i < count; i++) {
+        sums[i] += factor * row[i];
+    }
+}

@@ -1,0 +1,128 @@
+#include "cpu/pipeline.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+enum {
+    BLOCK = 1024 // elements whose intermediate forms stay in the first-level cache
+};
+
+// Whole steps of elements, on their way through the stages.
+typedef struct {
+    alignas(64) uint8_t words[4 * BLOCK];
+    alignas(64) uint8_t floats[4 * BLOCK];
+    alignas(64) uint8_t rest_input[8 * FPG_STEP];
+    alignas(64) uint8_t rest_output[8 * FPG_STEP];
+    const fpg_kernels *kernels;
+    const uint8_t *values; // the latest form: doubles or floats
+    bool is_wide;
+    size_t count;
+    fpg_run_draws draws;
+} block;
+
+static bool is_packed(const fpg_format *format) {
+    return fpg_word_bits(format->codec.storage_bits) != format->codec.storage_bits;
+}
+
+static void decode(block *b, const fpg_format *format, const uint8_t *words, uint8_t *floats) {
+    b->kernels->decode(&format->codec, words, floats, b->count);
+    b->values = floats;
+    b->is_wide = false;
+}
+
+static void encode(block *b, const fpg_format *format, uint8_t *words) {
+    fpg_encoder *encoder = b->is_wide ? b->kernels->encode_f64 : b->kernels->encode_f32;
+    encoder(&format->codec, b->values, words, b->count,
+            fpg_is_stochastic(format) ? &b->draws : NULL);
+}
+
+static void apply(block *b, fpg_scaler *scaler, fpg_scale scale) {
+    if (scale.is_present) {
+        scaler(b->values, scale.value, b->floats, b->count);
+        b->values = b->floats;
+    }
+}
+
+static void read_words(block *b, const fpg_format *from, const uint8_t *source, uint8_t *floats) {
+    if (is_packed(from)) {
+        b->kernels->unpack(from->codec.storage_bits, source, b->words, b->count);
+        source = b->words;
+    }
+    decode(b, from, source, floats);
+}
+
+static void write_values(block *b, const fpg_format *to, uint8_t *destination) {
+    if (fpg_is_f64(to) && b->is_wide) {
+        memmove(destination, b->values, 8 * b->count);
+    } else if (fpg_is_f64(to)) {
+        b->kernels->widen(b->values, destination, b->count);
+    } else if (!b->is_wide && fpg_takes_decoded_bits(to)) {
+        decode(b, to, b->values, destination);
+    } else if (is_packed(to)) {
+        encode(b, to, b->words);
+        b->kernels->pack(to->codec.storage_bits, b->words, destination, b->count);
+    } else {
+        encode(b, to, destination);
+    }
+}
+
+// Only the first `real` elements count towards amax.
+static uint32_t convert_block(const fpg_pipeline *p, block *b, const uint8_t *source,
+                              uint8_t *destination, size_t real) {
+    b->values = source;
+    b->is_wide = fpg_is_f64(p->from);
+    const bool is_plain = !fpg_pipeline_computes(p) && !p->through;
+    if (!b->is_wide && is_plain && fpg_takes_decoded_bits(p->to)) {
+        read_words(b, p->from, source, destination);
+        return p->measures ? b->kernels->largest(destination, real) : 0;
+    }
+    // Widening keeps a NaN's bits, so it needs them decoded.
+    if (!b->is_wide && (!fpg_is_binary32(p->from) || fpg_is_f64(p->to))) {
+        read_words(b, p->from, source, b->floats);
+    }
+    apply(b, b->kernels->multiply, p->source_scale);
+    const uint32_t amax = p->measures ? b->kernels->largest(b->values, real) : 0;
+    if (p->through) {
+        apply(b, b->kernels->divide, p->through_scale);
+        encode(b, p->through, b->words);
+        decode(b, p->through, b->words, b->floats);
+        apply(b, b->kernels->multiply, p->through_scale);
+    }
+    apply(b, b->kernels->divide, p->destination_scale);
+    write_values(b, p->to, destination);
+    return amax;
+}
+
+// Less than a step, through buffers, so that no byte beyond either end is touched.
+static uint32_t convert_rest(const fpg_pipeline *p, block *b, const uint8_t *source,
+                             uint8_t *destination, int64_t count) {
+    uint8_t *input = b->rest_input;
+    uint8_t *output = b->rest_output;
+    memset(input, 0, fpg_bytes_of(p->from, FPG_STEP));
+    memcpy(input, source, fpg_bytes_of(p->from, count));
+    b->count = FPG_STEP;
+    const uint32_t amax = convert_block(p, b, input, output, (size_t)count);
+    const size_t bytes = fpg_bytes_of(p->to, count);
+    const int64_t spare_bits = 8 * (int64_t)bytes - count * fpg_storage_bits(p->to);
+    output[bytes - 1] &= (uint8_t)(0xFF >> spare_bits);
+    memcpy(destination, output, bytes);
+    return amax;
+}
+
+uint32_t fpg_convert_run(const fpg_pipeline *p, const uint8_t *source, uint8_t *destination,
+                         int64_t count, fpg_run_draws draws) {
+    block b;
+    b.kernels = p->kernels;
+    b.draws = draws;
+    uint32_t amax = 0;
+    while (count >= FPG_STEP) {
+        const int64_t taken = fpg_smaller(count - count % FPG_STEP, BLOCK);
+        b.count = (size_t)taken;
+        amax = fpg_higher(amax, convert_block(p, &b, source, destination, b.count));
+        source += fpg_bytes_of(p->from, taken);
+        destination += fpg_bytes_of(p->to, taken);
+        b.draws.first += (uint64_t)taken * draws.step;
+        count -= taken;
+    }
+    return count > 0 ? fpg_higher(amax, convert_rest(p, &b, source, destination, count)) : amax;
+}
