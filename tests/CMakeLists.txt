@@ -164,6 +164,9 @@ else()
     add_missing_test(cpu.mpfr MPFR)
 endif()
 
+add_test_program(casts/fused.c cmocka)
+add_test_everywhere(fused test_casts_fused)
+
 foreach(kernels cast gemm)
     set(name ${kernels}_cubins)
     add_test_program(toolkit/${name}.c cmocka)
