@@ -1,4 +1,4 @@
-// The generated GEMM: mma.sync behind a cp.async pipeline, for sm_80 and later.
+// The GEMM for any formats and layout: mma.sync behind a cp.async pipeline, for sm_80 and later.
 //
 // A block computes one tile of D, and each of its warps a 64 x 64 square of that. A stage is
 // 32 steps of K, a slice is one instruction's share of it, and copies run `stages` - 1 stages
@@ -7,17 +7,12 @@
 
 #include "epilogue.cuh"
 #include "operand.cuh"
+#include "work.cuh"
 
-// Tiles go down bands of eight tile rows, so that blocks that run together share operands in L2.
-FPG_DEVICE fpg_place fpg_tile_corner(const fpg_shape &shape, int64_t tile_columns, int64_t tile) {
-    const int64_t down = fpg_ceil_div(shape.rows, FPG_TILE_ROWS);
-    const int64_t across = fpg_ceil_div(shape.columns, tile_columns);
-    const int64_t in_batch = tile % (down * across);
-    const int64_t band_top = in_batch / (8 * across) * 8;
-    const int64_t band_height = fpg_smaller(8, down - band_top);
-    const int64_t in_band = in_batch - band_top * across;
-    return {tile / (down * across), (band_top + in_band % band_height) * FPG_TILE_ROWS,
-            in_band / band_height * tile_columns, 0};
+FPG_DEVICE fpg_place fpg_tile_corner(const fpg_shape &shape, int64_t tile_columns, int64_t index) {
+    const auto tile = fpg_tile_at(fpg_ceil_div(shape.rows, FPG_TILE_ROWS),
+                                  fpg_ceil_div(shape.columns, tile_columns), index);
+    return {tile.matrix, tile.row * FPG_TILE_ROWS, tile.column * tile_columns, 0};
 }
 
 template <class Product>
@@ -177,6 +172,7 @@ public:
         uint8_t *slab = fpg_shared_memory() + (size_t)(fpg_thread() / 32) * slab_floats * 4;
         const uint32_t lane = fpg_thread() % 32;
         const uint32_t column = lane % 8 * FPG_GROUP;
+        fpg_epilogue<Product> epilogue(job);
         FPG_NO_UNROLL
         for (int band = 0; band < bands; band++) {
             store_band(slab, band);
@@ -189,11 +185,12 @@ public:
                     at.count = (int)fpg_smaller(FPG_GROUP, job.shape.columns - at.column);
                     fpg_sums sums;
                     sums.load_aligned(slab + 4 * (size_t)(row * FPG_SLAB_PITCH + column));
-                    fpg_finish<Product>(job, at, sums);
+                    epilogue.finish(at, sums);
                 }
             }
             fpg_sync_warp();
         }
+        epilogue.publish_amax();
     }
 };
 

@@ -45,13 +45,19 @@ typedef struct fpg_scalar {
     float value;
 } fpg_scalar;
 
-// D = alpha x A x B + beta x C + bias. A term that is absent has no data.
+// D = activation(alpha x A x B + beta x C + bias). A term that is absent has no data.
 typedef struct fpg_gemm_job {
     fpg_shape shape; // of D
     int64_t depth;   // K
     fpg_view a, b, c, bias, d;
     fpg_scalar alpha, beta;
     fpg_draws draws;
+    float *amax;    // or null
+    double unscale; // undoes the powers of two that A and B took on in their carriers
+    int32_t activation;
+    // Where K is split, f32 sums wait here for the epilogue kernel: a set of batches for each part.
+    int32_t splits;
+    fpg_view sums;
 } fpg_gemm_job;
 
 FPG_INLINE int64_t fpg_ceil_div(int64_t count, int64_t size) {

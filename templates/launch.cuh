@@ -51,6 +51,7 @@ cudaError_t fpg_launch_gemm(const void *kernel, const void *a, const void *b, fl
     job.b = fpg_dense_view(b, k, bits, true);
     job.d = fpg_dense_view(d, n, 32, false);
     job.alpha.value = 1;
+    job.unscale = Product::unscale;
     return fpg_launch(kernel, fpg_gemm_grid(job.shape, Product::tile_columns), Product::threads,
                       Product::shared_bytes, &job, stream);
 }

@@ -1,13 +1,18 @@
+#include "api/gemm.h"
+
 #include <stdlib.h>
 
-#include "core/gemm.h"
 #include "core/sized.h"
 #include "cpu/gemm.h"
-#include "cuda/gemm.h"
+#include "finish.h"
+
+_Static_assert((int)FPG_JOB_RELU == FPG_ACTIVATION_RELU && (int)FPG_JOB_GELU == FPG_ACTIVATION_GELU,
+               "a job takes the caller's activation as it stands");
 
 struct fpg_gemm_plan {
     fpg_gemm_call largest;
     const fpg_format *d; // under the plan's rounding and saturation
+    fpg_gemm_options options;
     fpg_gemm_choice choice;
     fpg_cpu_gemm cpu;
     fpg_gpu_gemm gpu;
@@ -18,32 +23,49 @@ static size_t workspace_bytes(const fpg_gemm_plan *plan) {
     return aligned ? aligned + FPG_WORKSPACE_ALIGNMENT - 1 : 0;
 }
 
-static fpg_status fill_plan(const fpg_gemm_args *largest, const fpg_gemm_options *options,
-                            fpg_gemm_plan *plan) {
-    fpg_gemm_options ours;
-    FPG_TRY(fpg_read_sized(options, &ours, sizeof ours, "options"));
-    if ((unsigned)ours.route > FPG_ROUTE_VENDOR) {
-        return FPG_INVALID("options: %d is not a route", (int)ours.route);
+static fpg_status read_options(const fpg_gemm_options *theirs, fpg_gemm_options *ours) {
+    FPG_TRY(fpg_read_sized(theirs, ours, sizeof *ours, "options"));
+    if ((unsigned)ours->route > FPG_ROUTE_VENDOR) {
+        return FPG_INVALID("options: %d is not a route", (int)ours->route);
     }
-    if (ours.reserved) {
-        return FPG_INVALID("options: `reserved` must be 0");
+    if ((unsigned)ours->activation > FPG_ACTIVATION_GELU) {
+        return FPG_INVALID("options: %d is not an activation", (int)ours->activation);
     }
-    FPG_TRY(fpg_read_gemm(largest, FPG_TO_PLAN, &plan->largest));
-    FPG_TRY(fpg_format_with(plan->largest.formats.d, ours.rounding, ours.saturation, &plan->d));
-    fpg_gemm_call call = plan->largest;
-    call.formats.d = plan->d;
-    return call.device == FPG_CUDA
-               ? fpg_gpu_gemm_plan(&call, ours.route, &plan->gpu, &plan->choice)
-               : fpg_cpu_gemm_plan(&call, ours.route, &plan->cpu, &plan->choice);
+    if ((unsigned)ours->accumulation > FPG_ACCUMULATE_EXACT) {
+        return FPG_INVALID("options: %d is not an accumulation mode", (int)ours->accumulation);
+    }
+    return ours->reserved ? FPG_INVALID("options: `reserved` must be 0") : FPG_OK;
 }
 
-fpg_status fpg_gemm_plan_create(const fpg_gemm_args *largest, const fpg_gemm_options *options,
-                                fpg_gemm_plan **plan) {
+static void apply_options(const fpg_gemm_plan *plan, fpg_gemm_call *call) {
+    call->formats.d = plan->d;
+    call->job.activation = (int32_t)plan->options.activation;
+    call->accumulation = plan->options.accumulation;
+}
+
+static fpg_status fill_plan(const fpg_gemm_args *largest, const fpg_gemm_options *options,
+                            const fpg_pins *pins, fpg_gemm_plan *plan) {
+    const fpg_gemm_options *ours = &plan->options;
+    fpg_gemm_choice *choice = &plan->choice;
+    FPG_TRY(read_options(options, &plan->options));
+    FPG_TRY(fpg_read_gemm(largest, FPG_TO_PLAN, &plan->largest));
+    FPG_TRY(fpg_format_with(plan->largest.formats.d, ours->rounding, ours->saturation, &plan->d));
+    fpg_gemm_call call = plan->largest;
+    apply_options(plan, &call);
+    FPG_TRY(call.device == FPG_CUDA
+                ? fpg_gpu_gemm_plan(&call, ours->route, pins, &plan->gpu, choice)
+                : fpg_cpu_gemm_plan(&call, ours->route, &plan->cpu, choice));
+    choice->error_bound = fpg_activated_error_bound(choice->error_bound, ours->activation);
+    return FPG_OK;
+}
+
+fpg_status fpg_gemm_plan_pinned(const fpg_gemm_args *largest, const fpg_gemm_options *options,
+                                const fpg_pins *pins, fpg_gemm_plan **plan) {
     if (!plan) {
         return FPG_INVALID("plan is NULL");
     }
     fpg_gemm_plan *made = calloc(1, sizeof *made);
-    const fpg_status status = made ? fill_plan(largest, options, made) : FPG_NO_MEMORY();
+    const fpg_status status = made ? fill_plan(largest, options, pins, made) : FPG_NO_MEMORY();
     if (status != FPG_OK) {
         free(made);
         return status;
@@ -51,6 +73,11 @@ fpg_status fpg_gemm_plan_create(const fpg_gemm_args *largest, const fpg_gemm_opt
     fpg_log("planned %s", made->choice.reason);
     *plan = made;
     return FPG_OK;
+}
+
+fpg_status fpg_gemm_plan_create(const fpg_gemm_args *largest, const fpg_gemm_options *options,
+                                fpg_gemm_plan **plan) {
+    return fpg_gemm_plan_pinned(largest, options, &(fpg_pins){0}, plan);
 }
 
 void fpg_gemm_plan_destroy(fpg_gemm_plan *plan) {
@@ -92,7 +119,7 @@ fpg_status fpg_gemm_run(const fpg_gemm_plan *plan, const fpg_gemm_args *args) {
         return FPG_OK;
     }
     FPG_TRY(align_workspace(plan, &call));
-    call.formats.d = plan->d;
+    apply_options(plan, &call);
     return call.device == FPG_CUDA ? fpg_gpu_gemm_run(&plan->gpu, &call)
                                    : fpg_cpu_gemm_run(&plan->cpu, &call);
 }

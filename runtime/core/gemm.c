@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/sized.h"
+#include "core/weights.h"
 
 typedef struct {
     fpg_tensor a, b, c, bias, d; // an absent term has no format
@@ -58,11 +59,29 @@ static fpg_status check_aliasing(const operands *t) {
     return t->c.format && fpg_same_place(&t->c, &t->d) ? FPG_OK : check_apart(&t->c, &t->d, "C");
 }
 
+static fpg_status check_weights(const fpg_gemm_args *args, const operands *t) {
+    if (args->b) {
+        return FPG_INVALID("there are both B and weights; leave one NULL");
+    }
+    const fpg_description *packed_for = &args->weights->activations->description;
+    if (!fpg_same_encoding(&t->a.format->description, packed_for)) {
+        return FPG_INVALID("A is in %s, but the weights were packed for activations in %s",
+                           t->a.format->description.name, packed_for->name);
+    }
+    if (t->d.transposed) {
+        return FPG_FAIL(FPG_UNSUPPORTED, "a product with weights cannot have a transposed D");
+    }
+    return FPG_OK;
+}
+
 static fpg_status read_operands(const fpg_gemm_args *args, fpg_purpose purpose, operands *t) {
     memset(t, 0, sizeof *t);
     FPG_TRY(read_operand(args->d, &t->d, purpose, "D"));
     FPG_TRY(read_input(args->a, &t->a, &t->d, purpose, "A"));
-    FPG_TRY(read_input(args->b, &t->b, &t->d, purpose, "B"));
+    if (args->weights) {
+        FPG_TRY(check_weights(args, t));
+    }
+    FPG_TRY(read_input(args->weights ? &args->weights->b : args->b, &t->b, &t->d, purpose, "B"));
     if (args->c) {
         FPG_TRY(read_input(args->c, &t->c, &t->d, purpose, "C"));
     }
@@ -115,11 +134,17 @@ fpg_status fpg_read_gemm(const fpg_gemm_args *args, fpg_purpose purpose, fpg_gem
         return FPG_FAIL(FPG_UNSUPPORTED, "bias: its elements must follow each other in memory");
     }
     t.bias.transposed = false;
-    call->device = t.d.device;
-    call->stream = ours.stream;
-    call->workspace = ours.workspace;
-    call->workspace_bytes = ours.workspace_bytes;
-    call->is_transposed = t.d.transposed;
+    FPG_TRY(fpg_check_float_address(ours.amax, "amax"));
+    *call = (fpg_gemm_call){
+        .job = {.amax = ours.amax, .unscale = 1},
+        .is_transposed = t.d.transposed,
+        .is_packed = ours.weights && ours.weights->is_packed,
+        .needs_fixups = ours.weights && ours.weights->needs_fixups,
+        .device = t.d.device,
+        .stream = ours.stream,
+        .workspace = ours.workspace,
+        .workspace_bytes = ours.workspace_bytes,
+    };
     FPG_TRY(read_scalars(&ours, purpose, call));
     FPG_TRY(fpg_draws_for(&t.d, ours.seed, ours.offset, ours.offset_counter, &call->job.draws));
     if (call->is_transposed) {
@@ -156,6 +181,10 @@ fpg_status fpg_check_covered(const fpg_gemm_call *planned, const fpg_gemm_call *
         memcmp(&call->formats, &planned->formats, sizeof call->formats) != 0) {
         return FPG_INVALID("the plan is for other formats, or for another choice of C and bias");
     }
+    if (call->is_packed != planned->is_packed) {
+        return FPG_INVALID("the plan is for %s", planned->is_packed ? "weights, not a plain B"
+                                                                    : "a plain B, not weights");
+    }
     if (!same_transpositions(planned, call)) {
         return FPG_INVALID("the plan is for other transpositions");
     }
@@ -172,10 +201,52 @@ fpg_status fpg_check_covered(const fpg_gemm_call *planned, const fpg_gemm_call *
     return FPG_OK;
 }
 
+fpg_view fpg_view_from(fpg_view view, const fpg_format *format, fpg_origin origin) {
+    if (view.data) {
+        view.data = fpg_line(&view, origin.batch, view.transposed ? origin.column : origin.row) +
+                    fpg_row_bytes(format, view.transposed ? origin.row : origin.column);
+    }
+    return view;
+}
+
+fpg_gemm_call fpg_gemm_part(const fpg_gemm_call *call, fpg_origin origin, fpg_shape panel) {
+    fpg_gemm_call part = *call;
+    fpg_gemm_job *job = &part.job;
+    const fpg_gemm_formats *formats = &call->formats;
+    job->shape = (fpg_shape){fpg_smaller(panel.batches, job->shape.batches - origin.batch),
+                             fpg_smaller(panel.rows, job->shape.rows - origin.row),
+                             fpg_smaller(panel.columns, job->shape.columns - origin.column)};
+    job->a = fpg_view_from(job->a, formats->a, (fpg_origin){origin.batch, origin.row, 0});
+    job->b = fpg_view_from(job->b, formats->b, (fpg_origin){origin.batch, 0, origin.column});
+    job->c = fpg_view_from(job->c, formats->c, origin);
+    job->bias = fpg_view_from(job->bias, formats->bias, origin);
+    job->d = fpg_view_from(job->d, formats->d, origin);
+    fpg_draws uncounted = job->draws; // the counter may be on the GPU
+    uncounted.counter = NULL;
+    job->draws.offset = fpg_position(&uncounted, origin.batch, origin.row, origin.column);
+    return part;
+}
+
+bool fpg_next_panel(fpg_origin *origin, fpg_shape panel, fpg_shape whole) {
+    origin->column += panel.columns;
+    if (origin->column >= whole.columns) {
+        *origin = (fpg_origin){origin->batch, origin->row + panel.rows, 0};
+    }
+    if (origin->row >= whole.rows) {
+        *origin = (fpg_origin){origin->batch + panel.batches, 0, 0};
+    }
+    return origin->batch < whole.batches;
+}
+
 double fpg_error_bound(int64_t roundings, double unit) {
     return expm1((double)roundings * unit);
 }
 
 double fpg_f32_error_bound(int64_t depth) {
-    return fpg_error_bound(depth + 4, 0x1p-24);
+    return fpg_error_bound(depth + FPG_EPILOGUE_ROUNDINGS, 0x1p-24);
+}
+
+// GELU's slope stays below 1.13, and its own arithmetic is off by a few last places.
+double fpg_activated_error_bound(double bound, fpg_activation activation) {
+    return activation == FPG_ACTIVATION_GELU ? 1.13 * bound + 0x1p-21 : bound;
 }

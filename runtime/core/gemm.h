@@ -13,6 +13,9 @@ typedef struct fpg_gemm_call {
     fpg_gemm_formats formats;
     fpg_gemm_job job;
     bool is_transposed;
+    bool is_packed;    // B is strips of packed weights
+    bool needs_fixups; // as packing found
+    fpg_accumulation accumulation;
     fpg_device device;
     fpg_device scalars;
     fpg_stream stream;
@@ -21,7 +24,8 @@ typedef struct fpg_gemm_call {
 } fpg_gemm_call;
 
 enum {
-    FPG_WORKSPACE_ALIGNMENT = 256
+    FPG_WORKSPACE_ALIGNMENT = 256,
+    FPG_EPILOGUE_ROUNDINGS = 8 // that any one term may meet
 };
 
 // What a device's planner reports.
@@ -29,7 +33,7 @@ typedef struct fpg_gemm_choice {
     fpg_route route;
     size_t workspace_bytes; // from an aligned start
     double error_bound;
-    char reason[1024];
+    char reason[2048];
 } fpg_gemm_choice;
 
 fpg_status fpg_read_gemm(const fpg_gemm_args *args, fpg_purpose purpose, fpg_gemm_call *call);
@@ -37,8 +41,23 @@ fpg_status fpg_read_gemm(const fpg_gemm_args *args, fpg_purpose purpose, fpg_gem
 // Refuses a run that the plan made for `planned` does not cover.
 fpg_status fpg_check_covered(const fpg_gemm_call *planned, const fpg_gemm_call *call);
 
+// The first element of a part of a matrix. Its row and column are multiples of 8.
+typedef struct fpg_origin {
+    int64_t batch, row, column;
+} fpg_origin;
+
+fpg_view fpg_view_from(fpg_view view, const fpg_format *format, fpg_origin origin);
+
+// The product that gives one panel of D, which is `panel` or what is left of it from `origin` on.
+fpg_gemm_call fpg_gemm_part(const fpg_gemm_call *call, fpg_origin origin, fpg_shape panel);
+
+// Moves to the next panel. False after the last.
+bool fpg_next_panel(fpg_origin *origin, fpg_shape panel, fpg_shape whole);
+
 // The bound for a result that took `roundings` steps, each with this relative error at most.
 double fpg_error_bound(int64_t roundings, double unit);
 
 // Sums in f32 that round to nearest: one step for each term, and those of the epilogue.
 double fpg_f32_error_bound(int64_t depth);
+
+double fpg_activated_error_bound(double bound, fpg_activation activation);

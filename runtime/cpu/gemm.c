@@ -5,6 +5,7 @@
 
 #include "core/environment.h"
 #include "cpu/cast.h"
+#include "finish.h"
 
 // Panels are large, so that each decoded element serves many products.
 enum {
@@ -15,12 +16,8 @@ enum {
 };
 
 typedef struct {
-    int64_t batch, row, column, rows, columns;
-} panel;
-
-typedef struct {
     const fpg_blas *blas;
-    const fpg_gemm_call *call;
+    const fpg_gemm_call *call; // for one panel of D
     fpg_cpu cpu;
     fpg_cpu between_products; // BLAS threads spin after a call, and a second team would fight them
     float *a, *b, *sums, *term;
@@ -62,23 +59,16 @@ fpg_status fpg_cpu_gemm_plan(const fpg_gemm_call *call, fpg_route route, fpg_cpu
     return FPG_OK;
 }
 
-static fpg_view corner_of(fpg_view view, const fpg_format *format, const panel *p) {
-    const int64_t line = view.transposed ? p->column : p->row;
-    const int64_t along = view.transposed ? p->row : p->column;
-    view.data = fpg_line(&view, p->batch, line) + fpg_row_bytes(format, along);
-    return view;
-}
-
 static fpg_view dense_floats(float *floats, int64_t columns) {
     return (fpg_view){.data = (uint8_t *)floats, .line_stride = columns * (int64_t)sizeof *floats};
 }
 
 // Decodes a panel into dense rows, or into dense columns if `as_columns`.
-static void decode_panel(const context *c, const fpg_view *view, const fpg_format *format,
-                         const panel *p, bool as_columns, float *floats) {
+static void decode_panel(const context *c, fpg_view view, const fpg_format *format, int64_t rows,
+                         int64_t columns, bool as_columns, float *floats) {
     fpg_cast_job job = {
-        .shape = {1, as_columns ? p->columns : p->rows, as_columns ? p->rows : p->columns},
-        .source = corner_of(*view, format, p),
+        .shape = {1, as_columns ? columns : rows, as_columns ? rows : columns},
+        .source = view,
     };
     job.source.transposed ^= as_columns;
     job.destination = dense_floats(floats, job.shape.columns);
@@ -106,20 +96,23 @@ static void multiply_plainly(const context *c, int64_t rows, int64_t columns, in
     }
 }
 
-static void add_products(const context *c, const panel *d, int64_t first, int64_t depth) {
+static void add_products(const context *c, int64_t first, int64_t depth) {
     const fpg_gemm_job *job = &c->call->job;
-    const panel a = {d->batch, d->row, first, d->rows, depth};
-    const panel b = {d->batch, first, d->column, depth, d->columns};
-    const bool a_columns = c->blas && job->a.transposed;
-    const bool b_columns = c->blas && job->b.transposed;
-    decode_panel(c, &job->a, c->call->formats.a, &a, a_columns, c->a);
-    decode_panel(c, &job->b, c->call->formats.b, &b, b_columns, c->b);
+    const fpg_gemm_formats *formats = &c->call->formats;
+    const fpg_shape d = job->shape;
+    fpg_view a = fpg_view_from(job->a, formats->a, (fpg_origin){.column = first});
+    fpg_view b = fpg_view_from(job->b, formats->b, (fpg_origin){.row = first});
+    a.scale = b.scale = NULL; // they wait for the sums, so that the operands stay exact
+    const bool a_columns = c->blas && a.transposed;
+    const bool b_columns = c->blas && b.transposed;
+    decode_panel(c, a, formats->a, d.rows, depth, a_columns, c->a);
+    decode_panel(c, b, formats->b, depth, d.columns, b_columns, c->b);
     if (!c->blas) {
-        multiply_plainly(c, d->rows, d->columns, depth);
+        multiply_plainly(c, d.rows, d.columns, depth);
         return;
     }
-    const int m = (int)d->rows;
-    const int n = (int)d->columns;
+    const int m = (int)d.rows;
+    const int n = (int)d.columns;
     const int k = (int)depth;
     c->blas->sgemm(FPG_CBLAS_ROW_MAJOR, a_columns ? FPG_CBLAS_TRANSPOSED : FPG_CBLAS_AS_STORED,
                    b_columns ? FPG_CBLAS_TRANSPOSED : FPG_CBLAS_AS_STORED, m, n, k, 1, c->a,
@@ -127,41 +120,50 @@ static void add_products(const context *c, const panel *d, int64_t first, int64_
 }
 
 static void add_term(const context *c, const fpg_view *view, const fpg_format *format,
-                     const panel *d, float factor) {
+                     float factor) {
+    const fpg_shape d = c->call->job.shape;
     if (format && factor != 0) {
-        decode_panel(c, view, format, d, false, c->term);
-        c->cpu.isa->kernels->add_multiple(factor, c->term, c->sums, (size_t)(d->rows * d->columns));
+        decode_panel(c, *view, format, d.rows, d.columns, false, c->term);
+        c->cpu.isa->kernels->add_multiple(factor, c->term, c->sums, (size_t)fpg_elements(d));
     }
 }
 
-static void compute_panel(const context *c, const panel *d) {
+static void finish_panel(const context *c) {
     const fpg_gemm_job *job = &c->call->job;
     const fpg_gemm_formats *formats = &c->call->formats;
-    const size_t count = (size_t)(d->rows * d->columns);
-    memset(c->sums, 0, count * sizeof(float));
-    for (int64_t first = 0; first < job->depth; first += PANEL_DEPTH) {
-        add_products(c, d, first, fpg_smaller(PANEL_DEPTH, job->depth - first));
+    const size_t count = (size_t)fpg_elements(job->shape);
+    const fpg_factors factors = fpg_sum_factors(job);
+    for (size_t i = 0; (factors.first != 1 || factors.second != 1) && i < count; i++) {
+        c->sums[i] = c->sums[i] * factors.first * factors.second;
     }
-    const float alpha = job->alpha.value;
-    for (size_t i = 0; alpha != 1 && i < count; i++) {
-        c->sums[i] *= alpha;
+    add_term(c, &job->c, formats->c, job->beta.value);
+    add_term(c, &job->bias, formats->bias, 1);
+    for (size_t i = 0; job->activation && i < count; i++) {
+        c->sums[i] = job->activation == FPG_JOB_RELU ? fpg_relu(c->sums[i]) : fpg_gelu(c->sums[i]);
     }
-    add_term(c, &job->c, formats->c, d, job->beta.value);
-    add_term(c, &job->bias, formats->bias, d, 1);
-    fpg_cast_job store = {
-        .shape = {1, d->rows, d->columns},
-        .source = dense_floats(c->sums, d->columns),
-        .destination = corner_of(job->d, formats->d, d),
+    const fpg_cast_job store = {
+        .shape = job->shape,
+        .source = dense_floats(c->sums, job->shape.columns),
+        .destination = job->d,
         .draws = job->draws,
+        .amax = job->amax,
     };
-    store.draws.offset = fpg_position(&job->draws, d->batch, d->row, d->column);
-    store.draws.counter = NULL;
     fpg_cpu_cast(&c->between_products,
                  &(fpg_cast_call){.from = fpg_f32(), .to = formats->d, .job = store});
 }
 
+static void compute_panel(context c, const fpg_gemm_call *part) {
+    const int64_t depth = part->job.depth;
+    c.call = part;
+    memset(c.sums, 0, (size_t)fpg_elements(part->job.shape) * sizeof(float));
+    for (int64_t first = 0; first < depth; first += PANEL_DEPTH) {
+        add_products(&c, first, fpg_smaller(PANEL_DEPTH, depth - first));
+    }
+    finish_panel(&c);
+}
+
 fpg_status fpg_cpu_gemm_run(const fpg_cpu_gemm *plan, const fpg_gemm_call *call) {
-    context c = {.blas = plan->blas, .call = call};
+    context c = {.blas = plan->blas};
     FPG_TRY(fpg_cpu_get(&c.cpu));
     c.between_products = (fpg_cpu){c.cpu.isa, c.blas ? 1 : c.cpu.threads};
     const buffers sizes = buffers_for(call);
@@ -172,16 +174,12 @@ fpg_status fpg_cpu_gemm_run(const fpg_cpu_gemm *plan, const fpg_gemm_call *call)
 
     // The caller's flush-to-zero would erase subnormal operands.
     const fenv_t theirs = fpg_use_default_environment();
-    const fpg_shape shape = call->job.shape;
-    for (int64_t batch = 0; batch < shape.batches; batch++) {
-        for (int64_t row = 0; row < shape.rows; row += PANEL_SIDE) {
-            for (int64_t column = 0; column < shape.columns; column += PANEL_SIDE) {
-                const panel d = {batch, row, column, fpg_smaller(PANEL_SIDE, shape.rows - row),
-                                 fpg_smaller(PANEL_SIDE, shape.columns - column)};
-                compute_panel(&c, &d);
-            }
-        }
-    }
+    const fpg_shape panel = {1, PANEL_SIDE, PANEL_SIDE};
+    fpg_origin origin = {0};
+    do {
+        const fpg_gemm_call part = fpg_gemm_part(call, origin, panel);
+        compute_panel(c, &part);
+    } while (fpg_next_panel(&origin, panel, call->job.shape));
     fesetenv(&theirs);
     return FPG_OK;
 }

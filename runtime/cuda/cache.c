@@ -85,12 +85,16 @@ static bool publish(const char *path, XXH128_hash_t key, const fpg_cubin *cubin)
     return is_published;
 }
 
-void fpg_cache_write(XXH128_hash_t key, const fpg_cubin *cubin) {
+fpg_status fpg_cache_write(XXH128_hash_t key, const fpg_cubin *cubin) {
     char *folder = fpg_cache_folder();
     char *path = path_in(folder, key);
-    if (path && !(fpg_make_folders(folder, 0700) && publish(path, key, cubin))) {
-        fpg_log("could not cache %s: %s", path, strerror(errno));
+    fpg_status status = FPG_OK;
+    if (!path) {
+        status = FPG_FAIL(FPG_UNAVAILABLE, "there is no cache folder: set FPGEN_CACHE_DIR");
+    } else if (!fpg_make_folders(folder, 0700) || !publish(path, key, cubin)) {
+        status = FPG_FAIL(FPG_UNAVAILABLE, "could not cache %s: %s", path, strerror(errno));
     }
     free(path);
     free(folder);
+    return status;
 }

@@ -8,4 +8,4 @@
 char *fpg_cache_folder(void);
 
 bool fpg_cache_read(XXH128_hash_t key, fpg_cubin *cubin);
-void fpg_cache_write(XXH128_hash_t key, const fpg_cubin *cubin);
+fpg_status fpg_cache_write(XXH128_hash_t key, const fpg_cubin *cubin);

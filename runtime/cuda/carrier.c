@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "core/gemm.h"
-
 #define CARRIER(carrier_name, exponent, mantissa, storage, nan_codes)                          \
     {                                                                                          \
         .name = (carrier_name), .exponent_bits = (exponent), .mantissa_bits = (mantissa),      \
@@ -34,10 +32,25 @@ static int min_normal_exponent(const fpg_description *d) {
     return ilogb(fpg_code_value(d, fpg_first_normal_code(d)));
 }
 
+// The largest value, counted in the smallest step between two values.
+static double steps_of(const fpg_format *format) {
+    const fpg_span span = fpg_span_of(&format->description);
+    return ldexp(span.max, -span.lowest_exponent);
+}
+
+static bool int8_holds(const fpg_format *format, int *exponent) {
+    const fpg_description *d = &format->description;
+    *exponent = -fpg_span_of(d).lowest_exponent;
+    return d->nan == FPG_NAN_NONE && !d->infinity && steps_of(format) <= INT8_MAX;
+}
+
 // Finds a power of two that brings every value into the carrier: the one nearest to 1 that keeps
 // normal values normal, since tensor cores align sums as if a subnormal were larger than it is.
 // A carrier with binary32's range takes none, since its sums could then overflow. All have a NaN.
 static bool holds(fpg_carrier_kind kind, const fpg_format *format, int *exponent) {
+    if (kind == FPG_IN_INT8) {
+        return int8_holds(format, exponent);
+    }
     const fpg_description *carrier = &hardware[kind];
     const fpg_description *d = &format->description;
     const fpg_span room = fpg_span_of(carrier);
@@ -54,28 +67,42 @@ static bool holds(fpg_carrier_kind kind, const fpg_format *format, int *exponent
 static fpg_status carry(fpg_carrier_kind kind, const fpg_format *format, fpg_carried *carried) {
     carried->kind = kind;
     holds(kind, format, &carried->exponent);
-    FPG_TRY(fpg_intern(&hardware[kind], &carried->carrier));
+    carried->carrier = fpg_int8_carrier();
+    if (kind != FPG_IN_INT8) {
+        FPG_TRY(fpg_intern(&hardware[kind], &carried->carrier));
+    }
     FPG_TRY(fpg_format_scaled(format, carried->exponent, &carried->scaled));
-    carried->is_carrier = fpg_same_encoding(&carried->scaled->description, &hardware[kind]);
+    carried->is_carrier =
+        fpg_same_encoding(&carried->scaled->description, &carried->carrier->description);
     return FPG_OK;
 }
 
 fpg_status fpg_choose_carriers(const fpg_format *a, const fpg_format *b, unsigned kinds,
                                fpg_carriers *carriers) {
-    static const fpg_carrier_kind pairs[][2] = {
-        {FPG_IN_E4M3, FPG_IN_E4M3}, {FPG_IN_E4M3, FPG_IN_E5M2}, {FPG_IN_E5M2, FPG_IN_E4M3},
-        {FPG_IN_FP16, FPG_IN_FP16}, {FPG_IN_BF16, FPG_IN_BF16}, {FPG_IN_TF32, FPG_IN_TF32},
-        {FPG_IN_F32, FPG_IN_F32},
+    // Fastest first. Integer sums are exact, and need no moving into f32 on the way.
+    static const struct {
+        fpg_carrier_kind a, b;
+        unsigned also_needs;
+    } pairs[] = {
+        {FPG_IN_INT8, FPG_IN_INT8, 0},
+        {FPG_IN_E4M3, FPG_IN_E4M3, 0},
+        {FPG_IN_E4M3, FPG_IN_E5M2, 0},
+        {FPG_IN_E5M2, FPG_IN_E4M3, 0},
+        {FPG_IN_E5M2, FPG_IN_E5M2, FPG_TWO_E5M2},
+        {FPG_IN_FP16, FPG_IN_FP16, 0},
+        {FPG_IN_BF16, FPG_IN_BF16, 0},
+        {FPG_IN_TF32, FPG_IN_TF32, 0},
+        {FPG_IN_F32, FPG_IN_F32, 0},
     };
     size_t i = 0;
     int exponent = 0;
     while (i + 1 < FPG_COUNT(pairs) &&
-           !(kinds & FPG_KIND(pairs[i][0]) && holds(pairs[i][0], a, &exponent) &&
-             holds(pairs[i][1], b, &exponent))) {
+           ((FPG_KIND(pairs[i].a) | pairs[i].also_needs) & ~kinds ||
+            !holds(pairs[i].a, a, &exponent) || !holds(pairs[i].b, b, &exponent))) {
         i++;
     }
-    FPG_TRY(carry(pairs[i][0], a, &carriers->a));
-    return carry(pairs[i][1], b, &carriers->b);
+    FPG_TRY(carry(pairs[i].a, a, &carriers->a));
+    return carry(pairs[i].b, b, &carriers->b);
 }
 
 bool fpg_is_hardware_result(const fpg_format *format, fpg_carrier_kind *kind) {
@@ -90,12 +117,22 @@ bool fpg_is_hardware_result(const fpg_format *format, fpg_carrier_kind *kind) {
     return false;
 }
 
-double fpg_carrier_error_bound(const fpg_carriers *carriers, int64_t depth) {
-    // Tensor cores truncate: each term once as it is aligned, and each partial sum once. FP8 sums
-    // keep only 13 bits, until cuBLASLt moves them into f32 after 128 terms.
-    const fpg_carrier_kind kind = carriers->a.kind;
-    const double narrow =
-        FPG_KIND(kind) & FPG_FP8_KINDS ? fpg_error_bound(fpg_smaller(depth, 128), 0x1p-12) : 0;
-    return kind == FPG_IN_F32 ? fpg_f32_error_bound(depth)
-                              : narrow + fpg_error_bound(depth + 4, 0x1p-22);
+int64_t fpg_longest_sum(const fpg_carriers *carriers) {
+    if (carriers->a.kind != FPG_IN_INT8) {
+        return INT64_MAX;
+    }
+    return INT32_MAX / (int64_t)(steps_of(carriers->a.scaled) * steps_of(carriers->b.scaled));
+}
+
+double fpg_carrier_error_bound(const fpg_carriers *carriers, int64_t depth,
+                               fpg_accumulation accumulation) {
+    if (carriers->a.kind == FPG_IN_F32 || carriers->a.kind == FPG_IN_INT8) {
+        return fpg_f32_error_bound(depth);
+    }
+    // Tensor cores truncate: each term once as it is aligned, and each partial sum once. So an FP8
+    // sum, which keeps only 13 bits, loses a fixed share of the terms' sizes at each step.
+    const int64_t unpromoted =
+        accumulation == FPG_ACCUMULATE_FAST ? depth : fpg_smaller(depth, 128);
+    return (fpg_are_fp8(carriers) ? (double)unpromoted * 0x1p-12 : 0) +
+           fpg_error_bound(depth + FPG_EPILOGUE_ROUNDINGS, 0x1p-22);
 }

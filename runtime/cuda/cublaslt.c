@@ -130,6 +130,12 @@ fpg_status fpg_lt_describe(const fpg_lt_product *product, fpg_lt_descriptors *ou
         check(set_transposition(&out->matmul, FPG_CUBLASLT_MATMUL_DESC_TRANSA, &job->b), doing));
     FPG_TRY(
         check(set_transposition(&out->matmul, FPG_CUBLASLT_MATMUL_DESC_TRANSB, &job->a), doing));
+    if (product->skips_promotion) {
+        const int8_t on = 1;
+        FPG_TRY(check(
+            opened.matmul_set(&out->matmul, FPG_CUBLASLT_MATMUL_DESC_FAST_ACCUM, &on, sizeof on),
+            doing));
+    }
     FPG_TRY(check(describe_matrix(&out->a, product->b, &job->b, b), doing));
     FPG_TRY(check(describe_matrix(&out->b, product->a, &job->a, a), doing));
     FPG_TRY(check(describe_matrix(&out->c, product->d, &job->c, d), doing));

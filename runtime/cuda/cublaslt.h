@@ -51,6 +51,7 @@ typedef struct fpg_lt_algorithm {
     X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)               \
     X(CUBLASLT_MATMUL_DESC_TRANSA, 3)                 \
     X(CUBLASLT_MATMUL_DESC_TRANSB, 4)                 \
+    X(CUBLASLT_MATMUL_DESC_FAST_ACCUM, 25)            \
     X(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)          \
     X(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6) \
     X(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)    \
@@ -64,8 +65,8 @@ enum {
 };
 
 enum {
-    FPG_LT_ALIGNMENT = 16, // of every pointer and stride that cuBLASLt is given
-    FPG_LT_WORKSPACE_BYTES = 32 << 20
+    FPG_LT_ALIGNMENT = 16,            // of every pointer and stride that cuBLASLt is given
+    FPG_LT_WORKSPACE_BYTES = 31 << 20 // so that a panel of sums beside it stays under 64 MiB
 };
 
 typedef struct fpg_lt {
@@ -81,6 +82,7 @@ fpg_status fpg_lt_handle(const fpg_gpu *gpu, void **handle);
 // A row-major product in hardware types. C has D's type and is not transposed.
 typedef struct fpg_lt_product {
     fpg_carrier_kind a, b, d;
+    bool skips_promotion; // of FP8 sums
     fpg_gemm_job job;
 } fpg_lt_product;
 

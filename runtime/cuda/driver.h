@@ -32,6 +32,10 @@
     X(module_unload, cuModuleUnload, (void *module))                                               \
     X(module_function, cuModuleGetFunction, (void **function, void *module, const char *name))     \
     X(function_set, cuFuncSetAttribute, (void *function, int attribute, int value))                \
+    X(encode_tensor_map, cuTensorMapEncodeTiled,                                                   \
+      (void *map, int type, uint32_t rank, void *data, const uint64_t *sizes,                      \
+       const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave,        \
+       int swizzle, int promotion, int fill))                                                      \
     X(launch, cuLaunchKernel,                                                                      \
       (void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,        \
        unsigned block_y, unsigned block_z, unsigned shared_bytes, fpg_stream stream,               \
@@ -45,7 +49,14 @@
     X(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 88)            \
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)        \
-    X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)
+    X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                    \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                          \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                         \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                         \
+    X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                          \
+    X(CU_TENSOR_MAP_SWIZZLE_128B, 3)                             \
+    X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                     \
+    X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)
 
 enum {
     FPG_DRIVER_CONSTANTS(FPG_DECLARE_CONSTANT)

@@ -1,76 +1,12 @@
 #include "cuda/gemm.h"
 
-#include <math.h>
-#include <stdio.h>
-
-#include "cuda/gemm_source.h"
-
-enum {
-    OLDEST_FOR_MMA = 80
-};
-
-typedef struct {
-    const fpg_gemm_call *call;
-    fpg_route route;
-    fpg_gpu_gemm *plan;
-    fpg_gemm_choice *choice;
-} planning;
+#include "cuda/own_gemm.h"
+#include "cuda/reason.h"
 
 typedef struct {
     const fpg_gpu_gemm *plan;
     const fpg_gemm_call *call;
 } running;
-
-static fpg_status plan_generated(const fpg_gpu *gpu, const fpg_gemm_call *call, const char *why,
-                                 fpg_gpu_gemm *plan, fpg_gemm_choice *choice) {
-    if (gpu->architecture < OLDEST_FOR_MMA) {
-        return FPG_FAIL(FPG_UNSUPPORTED, "the generated GEMM needs sm_%d, and this GPU is sm_%d",
-                        OLDEST_FOR_MMA, gpu->architecture);
-    }
-    fpg_carriers carriers;
-    FPG_TRY(fpg_choose_carriers(call->formats.a, call->formats.b, FPG_MMA_KINDS, &carriers));
-    plan->tiling =
-        fpg_choose_tiling(&carriers, call->job.shape, gpu->processors, gpu->most_shared_bytes);
-    choice->route = FPG_ROUTE_GENERATED;
-    choice->workspace_bytes = 0;
-    choice->error_bound = fpg_carrier_error_bound(&carriers, call->job.depth);
-    snprintf(choice->reason, sizeof choice->reason,
-             "the generated kernel in %s, with %d x %d tiles and %d stages: %.800s",
-             carriers.a.carrier->description.name, FPG_TILE_ROWS, plan->tiling.tile_columns,
-             plan->tiling.stages, why);
-    char *source = NULL;
-    FPG_TRY(fpg_gemm_source(call, &carriers, &plan->tiling, &source));
-    return fpg_load_kernel(gpu, source, plan->tiling.threads, plan->tiling.shared_bytes,
-                           &plan->generated);
-}
-
-static fpg_status plan_on(const fpg_gpu *gpu, void *argument) {
-    const planning *p = argument;
-    p->plan->context = gpu->context;
-    if (p->route == FPG_ROUTE_GENERATED) {
-        return plan_generated(gpu, p->call, "the caller chose it", p->plan, p->choice);
-    }
-    const bool stands_alone = p->route == FPG_ROUTE_VENDOR || gpu->architecture < OLDEST_FOR_MMA;
-    const fpg_status status =
-        fpg_vendor_gemm_plan(gpu, p->call, stands_alone, &p->plan->vendor, p->choice);
-    p->plan->uses_vendor = status == FPG_OK;
-    if (stands_alone) {
-        return status;
-    }
-    if (!p->plan->uses_vendor) {
-        return plan_generated(gpu, p->call, fpg_last_error(), p->plan, p->choice);
-    }
-    fpg_gemm_choice reserve;
-    FPG_TRY(plan_generated(gpu, p->call, "", p->plan, &reserve));
-    p->choice->error_bound = fmax(p->choice->error_bound, reserve.error_bound);
-    return FPG_OK;
-}
-
-fpg_status fpg_gpu_gemm_plan(const fpg_gemm_call *call, fpg_route route, fpg_gpu_gemm *plan,
-                             fpg_gemm_choice *choice) {
-    planning p = {call, route, plan, choice};
-    return fpg_on_gpu(call->stream, plan_on, &p);
-}
 
 static fpg_status check_pointers(const fpg_gpu *gpu, const fpg_gemm_call *call) {
     const fpg_gemm_job *job = &call->job;
@@ -83,6 +19,12 @@ static fpg_status check_pointers(const fpg_gpu *gpu, const fpg_gemm_call *call) 
         {job->c.data, "C"},
         {job->bias.data, "bias"},
         {job->d.data, "D"},
+        {job->a.scale, call->is_transposed ? "B's scale" : "A's scale"},
+        {job->b.scale, call->is_transposed ? "A's scale" : "B's scale"},
+        {job->c.scale, "C's scale"},
+        {job->bias.scale, "the bias's scale"},
+        {job->d.scale, "D's scale"},
+        {job->amax, "amax"},
         {job->alpha.address, "alpha"},
         {job->beta.address, "beta"},
         {job->draws.counter, "offset_counter"},
@@ -90,6 +32,53 @@ static fpg_status check_pointers(const fpg_gpu *gpu, const fpg_gemm_call *call) 
     };
     for (size_t i = 0; i < FPG_COUNT(pointers); i++) {
         FPG_TRY(fpg_check_reachable(gpu, pointers[i].pointer, pointers[i].what));
+    }
+    return FPG_OK;
+}
+
+// The best schedule that fits the workspace, and that cuBLASLt does not refuse.
+static fpg_status choose(const fpg_setting *setting, const fpg_gemm_call *call,
+                         fpg_vendor_gemm *vendor, fpg_schedule *chosen) {
+    fpg_schedule schedules[FPG_MOST_METHODS];
+    const int count = fpg_rank_schedules(setting, call, schedules);
+    const char *why = "cuBLASLt would need more workspace than the plan has";
+    for (int i = 0; i < count; i++) {
+        *chosen = schedules[i];
+        if (chosen->method->is_reserve) {
+            fpg_log_schedule(chosen, why);
+        }
+        if (chosen->method->engine != FPG_BY_VENDOR ||
+            fpg_vendor_gemm_check(vendor, chosen) == FPG_OK) {
+            return FPG_OK;
+        }
+        why = fpg_last_error();
+    }
+    return FPG_FAIL(FPG_UNSUPPORTED, "no method of the plan takes this run: %s", why);
+}
+
+static fpg_status launch(const fpg_setting *setting, const fpg_gemm_call *call,
+                         fpg_vendor_gemm *vendor, const fpg_schedule *schedule) {
+    const fpg_gpu *gpu = setting->gpu;
+    FPG_TRY(fpg_stage_operands(gpu, setting->family, schedule->method, call, &schedule->staged));
+    return schedule->method->engine == FPG_BY_VENDOR
+               ? fpg_vendor_gemm_launch(gpu, setting->family, vendor, schedule)
+               : fpg_own_gemm_launch(gpu, setting->family, schedule);
+}
+
+static fpg_status multiply(const fpg_gpu *gpu, const fpg_gpu_gemm *plan,
+                           const fpg_gemm_call *call) {
+    const fpg_setting setting = {gpu, &plan->family, &plan->pins, plan->workspace_bytes};
+    const fpg_shape d = call->job.shape;
+    fpg_vendor_gemm vendor = plan->vendor;
+    fpg_schedule schedule;
+    if (choose(&setting, call, &vendor, &schedule) == FPG_OK) {
+        return launch(&setting, call, &vendor, &schedule);
+    }
+    for (int64_t batch = 0; batch < d.batches; batch++) {
+        const fpg_gemm_call part =
+            fpg_gemm_part(call, (fpg_origin){.batch = batch}, (fpg_shape){1, d.rows, d.columns});
+        FPG_TRY(choose(&setting, &part, &vendor, &schedule));
+        FPG_TRY(launch(&setting, &part, &vendor, &schedule));
     }
     return FPG_OK;
 }
@@ -102,15 +91,8 @@ static fpg_status run_on(const fpg_gpu *gpu, void *argument) {
                            "make one plan for each GPU");
     }
     FPG_TRY(check_pointers(gpu, call));
-    if (plan->uses_vendor) {
-        const fpg_status status = fpg_vendor_gemm_run(gpu, &plan->vendor, call);
-        if (status != FPG_UNSUPPORTED || !plan->generated.function) {
-            return status;
-        }
-        fpg_log("the generated kernel takes a run: %s", fpg_last_error());
-    }
-    const fpg_grid grid = fpg_gemm_grid(call->job.shape, plan->tiling.tile_columns);
-    return fpg_launch(gpu, &plan->generated, grid, &call->job);
+    return call->job.depth ? multiply(gpu, plan, call)
+                           : fpg_epilogue_launch(gpu, &plan->family, &call->job);
 }
 
 fpg_status fpg_gpu_gemm_run(const fpg_gpu_gemm *plan, const fpg_gemm_call *call) {

@@ -1,29 +1,86 @@
 #include "cuda/gemm_source.h"
 
-static void set_terms(fpg_values *values, const fpg_gemm_call *call, const fpg_carriers *carriers) {
-    // One factor could lie outside binary32. Two of one sign cannot overflow on the way.
-    // Past the limit, every finite sum becomes zero either way.
-    const int exponent = -(int)fpg_smaller(carriers->a.exponent + carriers->b.exponent, 252);
-    fpg_set_text(values, "unscale_first", "%d", exponent / 2);
-    fpg_set_text(values, "unscale_second", "%d", exponent - exponent / 2);
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Which kernel gemm.cu.in makes an instance of.
+typedef struct {
+    const char *header, *function, *job;
+} entry;
+
+static const entry engines[] = {
+    [FPG_BY_MMA] = {"gemm.cuh", "fpg_gemm_kernel", "fpg_gemm_job"},
+    [FPG_BY_WGMMA] = {"wgmma_gemm.cuh", "fpg_wgmma_gemm_kernel", "fpg_divided_job"},
+    [FPG_BY_PACKED_MMA] = {"packed_mma.cuh", "fpg_packed_mma_kernel", "fpg_divided_job"},
+    [FPG_BY_PACKED_WGMMA] = {"packed_wgmma.cuh", "fpg_packed_wgmma_kernel", "fpg_divided_job"},
+};
+
+static void set_tiling(fpg_values *values, const fpg_tiling *tiling) {
+    fpg_set_text(values, "tile_rows", "%d", tiling->rows);
+    fpg_set_text(values, "tile_columns", "%d", tiling->columns);
+    fpg_set_text(values, "cluster", "%d", tiling->cluster);
+    fpg_set_text(values, "threads", "%d", tiling->threads);
+    fpg_set_text(values, "stages", "%d", tiling->stages);
+    fpg_set_text(values, "shared_bytes", "%d", tiling->shared_bytes);
+}
+
+static void set_terms(fpg_values *values, const fpg_gemm_call *call) {
     fpg_set_flag(values, "has_c", call->formats.c);
     fpg_set_flag(values, "has_bias", call->formats.bias);
     fpg_set_flag(values, "c_transposed", call->job.c.transposed);
     fpg_set_flag(values, "bias_transposed", call->job.bias.transposed);
 }
 
-static void set_product(fpg_values *values, const fpg_gemm_call *call, const fpg_carriers *carriers,
-                        const fpg_tiling *tiling) {
+static void set_mma(fpg_values *values, const fpg_gemm_call *call, const fpg_carriers *carriers) {
     fpg_set_text(values, "carrier", "%s", carriers->a.carrier->description.name);
+    fpg_set_text(values, "unscale", "%d", -(carriers->a.exponent + carriers->b.exponent));
     fpg_set_flag(values, "a_is_carrier", carriers->a.is_carrier);
     fpg_set_flag(values, "b_is_carrier", carriers->b.is_carrier);
     fpg_set_flag(values, "a_transposed", call->job.a.transposed);
     fpg_set_flag(values, "b_transposed", call->job.b.transposed);
-    fpg_set_text(values, "tile_columns", "%d", tiling->tile_columns);
-    fpg_set_text(values, "threads", "%d", tiling->threads);
-    fpg_set_text(values, "stages", "%d", tiling->stages);
-    fpg_set_text(values, "shared_bytes", "%d", tiling->shared_bytes);
-    set_terms(values, call, carriers);
+}
+
+static void set_wgmma(fpg_values *values, const fpg_gemm_call *call, const fpg_method *method) {
+    const fpg_carriers *carriers = &method->carriers;
+    fpg_set_text(values, "a_type", "%s", carriers->a.carrier->description.name);
+    fpg_set_text(values, "b_type", "%s", carriers->b.carrier->description.name);
+    fpg_set_text(values, "element_bytes", "%" PRId64, fpg_storage_bits(carriers->a.carrier) / 8);
+    fpg_set_flag(values, "a_turned", call->job.a.transposed && !method->turns_a);
+    fpg_set_flag(values, "b_turned", !call->job.b.transposed && !method->turns_b);
+    fpg_set_flag(values, "promotes",
+                 fpg_are_fp8(carriers) && call->accumulation != FPG_ACCUMULATE_FAST);
+    fpg_set_flag(values, "rounds_pairs", fpg_rounds_pairs(method, &call->formats));
+}
+
+// A lift is a pair of powers of two in the carrier, which may need two to reach far enough.
+static void set_lifts(fpg_values *values, const fpg_packing *packing) {
+    const fpg_description *carrier = &packing->carriers.b.carrier->description;
+    for (int left = packing->lift; left != 0;) {
+        const int step = abs(left) < carrier->bias ? left : left / 2;
+        const uint32_t factor = (uint32_t)(step + carrier->bias) << carrier->mantissa_bits;
+        fpg_set_text(fpg_add_item(values, "lifts"), "factors", "0x%08" PRIX32 "u",
+                     factor * 0x10001u);
+        left -= step;
+    }
+}
+
+static void set_packing(fpg_values *values, const fpg_packing *packing) {
+    fpg_packing_job scratch = {0};
+    fpg_set_text(values, "carrier", "%s", packing->carriers.b.carrier->description.name);
+    fpg_set_text(values, "width", "%d", packing->width);
+    fpg_set_text(values, "shift", "%d", packing->shift);
+    fpg_set_text(values, "fill", "0x%" PRIX32 "u", packing->fill);
+    fpg_set_flag(values, "may_need_fixups", fpg_find_fixups(packing, scratch.fixup_codes));
+    fpg_piece pieces[FPG_MOST_PIECES];
+    const int count = fpg_list_pieces(packing, pieces);
+    for (int i = 0; i < count; i++) {
+        fpg_values *item = fpg_add_item(values, "pieces");
+        fpg_set_text(item, "pair", "%d", pieces[i].pair);
+        fpg_set_text(item, "word", "%d", pieces[i].word);
+        fpg_set_text(item, "rotation", "%d", pieces[i].rotation);
+        fpg_set_text(item, "mask", "0x%08" PRIX32 "u", pieces[i].mask);
+    }
+    set_lifts(values, packing);
 }
 
 // The GEMM in a NAME.cu: the format times its own transpose, in a tile that fits every GPU.
@@ -31,9 +88,10 @@ fpg_status fpg_set_own_product(fpg_values *values, const fpg_format *format) {
     const fpg_gemm_call call = {.job.b.transposed = true};
     fpg_carriers carriers;
     FPG_TRY(fpg_choose_carriers(format, format, FPG_MMA_KINDS, &carriers));
-    const fpg_tiling tiling =
-        fpg_choose_tiling(&carriers, call.job.shape, 1, FPG_LEAST_SHARED_BYTES);
-    set_product(values, &call, &carriers, &tiling);
+    const fpg_tiling tiling = fpg_mma_tiling(&carriers, FPG_NARROW_TILE, FPG_LEAST_SHARED_BYTES);
+    set_mma(values, &call, &carriers);
+    set_tiling(values, &tiling);
+    set_terms(values, &call);
     fpg_set_text(values, "operand", carriers.a.exponent ? "scaled_" : "device");
     if (carriers.a.exponent) {
         fpg_set_device_format(fpg_add_item(values, "scaled"), carriers.a.scaled);
@@ -41,29 +99,53 @@ fpg_status fpg_set_own_product(fpg_values *values, const fpg_format *format) {
     return FPG_OK;
 }
 
-fpg_status fpg_gemm_source(const fpg_gemm_call *call, const fpg_carriers *carriers,
-                           const fpg_tiling *tiling, char **text) {
-    const fpg_role roles[] = {{"a", carriers->a.scaled},
-                              {"b", carriers->b.scaled},
-                              {"c", call->formats.c},
-                              {"bias", call->formats.bias},
-                              {"d", call->formats.d}};
+// The call has only the formats that the kernel reads, so that others can share it.
+static fpg_status render(const entry *kernel, const fpg_gemm_call *call, const fpg_method *method,
+                         const fpg_packing *packing, char **text) {
+    const fpg_gemm_formats *f = &call->formats;
+    const fpg_role roles[] = {
+        {"a", f->a}, {"b", f->b}, {"c", f->c}, {"bias", f->bias}, {"d", f->d}};
     fpg_values values = {0};
-    fpg_set_flag(&values, "is_gemm", true);
-    fpg_set_flag(&values, "is_epilogue", false);
-    set_product(&values, call, carriers, tiling);
+    fpg_set_text(&values, "header", "%s", kernel->header);
+    fpg_set_text(&values, "kernel", "%s", kernel->function);
+    fpg_set_text(&values, "job", "%s", kernel->job);
+    fpg_set_flag(&values, "is_mma", method->engine == FPG_BY_MMA);
+    fpg_set_flag(&values, "uses_wgmma", fpg_uses_wgmma(method));
+    fpg_set_flag(&values, "has_packing", packing);
+    set_tiling(&values, &method->tiling);
+    set_terms(&values, call);
+    if (method->engine == FPG_BY_MMA) {
+        set_mma(&values, call, &method->carriers);
+    }
+    if (fpg_uses_wgmma(method)) {
+        set_wgmma(&values, call, method);
+    }
+    if (packing) {
+        set_packing(&values, packing);
+    }
     return fpg_finish_source(fpg_add_formats(&values, roles, FPG_COUNT(roles)), "gemm.cu.in",
                              &values, text);
 }
 
-fpg_status fpg_epilogue_source(const fpg_gemm_call *call, const fpg_carriers *carriers,
-                               char **text) {
-    const fpg_role roles[] = {
-        {"c", call->formats.c}, {"bias", call->formats.bias}, {"d", call->formats.d}};
-    fpg_values values = {0};
-    fpg_set_flag(&values, "is_gemm", false);
-    fpg_set_flag(&values, "is_epilogue", true);
-    set_terms(&values, call, carriers);
-    return fpg_finish_source(fpg_add_formats(&values, roles, FPG_COUNT(roles)), "gemm.cu.in",
-                             &values, text);
+fpg_status fpg_gemm_source(const fpg_gemm_call *call, const fpg_family *family,
+                           const fpg_method *method, char **text) {
+    fpg_gemm_call seen = *call;
+    seen.formats.a = method->engine == FPG_BY_MMA ? method->carriers.a.scaled : NULL;
+    seen.formats.b = method->engine == FPG_BY_WGMMA ? NULL : method->carriers.b.scaled;
+    return render(&engines[method->engine], &seen, method,
+                  fpg_reads_packed(method) ? &family->packing : NULL, text);
+}
+
+fpg_status fpg_epilogue_source(const fpg_gemm_call *call, char **text) {
+    static const entry kernel = {"epilogue.cuh", "fpg_epilogue_kernel", "fpg_gemm_job"};
+    fpg_gemm_call seen = *call;
+    seen.formats.a = seen.formats.b = NULL;
+    return render(&kernel, &seen, &(fpg_method){.tiling.threads = FPG_SWEEP_THREADS}, NULL, text);
+}
+
+fpg_status fpg_packing_source(const fpg_packing *packing, bool unpacks, char **text) {
+    const entry kernel = {"pack.cuh", unpacks ? "fpg_unpack_kernel" : "fpg_pack_kernel",
+                          "fpg_packing_job"};
+    const fpg_gemm_call seen = {.formats.b = packing->carriers.b.scaled};
+    return render(&kernel, &seen, &(fpg_method){.tiling = fpg_band_tiling()}, packing, text);
 }

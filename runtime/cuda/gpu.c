@@ -49,7 +49,7 @@ static fpg_status describe(fpg_gpu *gpu) {
 
 static fpg_status work_in_current(const fpg_driver *driver, void *context, fpg_stream stream,
                                   fpg_gpu_work *work, void *argument) {
-    fpg_gpu gpu = {.driver = driver};
+    fpg_gpu gpu = {.driver = driver, .context_handle = context};
     FPG_TRY(fpg_driver_check(driver->context_id(context, &gpu.context), "identify the context"));
     const fpg_gpu *known = fpg_table_find(&gpus, &gpu.context, sizeof gpu.context);
     if (known) {
@@ -80,6 +80,17 @@ fpg_status fpg_on_gpu(fpg_stream stream, fpg_gpu_work *work, void *argument) {
     FPG_TRY(fpg_driver_check(driver->context_push(wanted), "enter the context"));
     const fpg_status status = work_in_current(driver, wanted, stream, work, argument);
     driver->context_pop(&wanted);
+    return status;
+}
+
+fpg_status fpg_in_context(const fpg_gpu *gpu, fpg_gpu_work *work, void *argument) {
+    if (!gpu->driver) {
+        return work(gpu, argument);
+    }
+    void *context = gpu->context_handle;
+    FPG_TRY(fpg_driver_check(gpu->driver->context_push(context), "enter the context"));
+    const fpg_status status = work(gpu, argument);
+    gpu->driver->context_pop(&context);
     return status;
 }
 

@@ -4,8 +4,9 @@
 #include "cuda/driver.h"
 
 typedef struct fpg_gpu {
-    const fpg_driver *driver;
+    const fpg_driver *driver; // NULL for a GPU that is only compiled for
     fpg_stream stream;
+    void *context_handle;
     unsigned long long context; // an ID, which unlike a handle is never used again
     int device;
     int architecture; // 90 for sm_90
@@ -18,6 +19,9 @@ typedef fpg_status fpg_gpu_work(const fpg_gpu *gpu, void *argument);
 
 // Does the work in the stream's context, and leaves the thread's own as it was.
 fpg_status fpg_on_gpu(fpg_stream stream, fpg_gpu_work *work, void *argument);
+
+// Does the work in the context of a GPU that an earlier call met, from any thread.
+fpg_status fpg_in_context(const fpg_gpu *gpu, fpg_gpu_work *work, void *argument);
 
 // Refuses memory that a kernel could not reach, since the fault would ruin the whole context.
 fpg_status fpg_check_reachable(const fpg_gpu *gpu, const void *pointer, const char *what);

@@ -1,5 +1,6 @@
 #include "cuda/jit.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,6 +13,13 @@ typedef struct {
     unsigned long long context;
 } kernel_key;
 
+// Threads that want the same kernel wait for the first, and do not compile it again.
+typedef struct {
+    pthread_mutex_t loading;
+    bool is_ready;
+    void *function;
+} kernel_slot;
+
 static fpg_table kernels;
 
 // Always from our own buffer: a file that another process is replacing cannot be trusted.
@@ -21,15 +29,33 @@ static fpg_status load_cubin(const fpg_gpu *gpu, fpg_cubin *cubin, void **module
     return fpg_driver_check(result, "load a kernel");
 }
 
+static fpg_status compile(const char *source, const char *architecture, fpg_cubin *cubin) {
+    FPG_TRY(fpg_compile(source, architecture, cubin, NULL));
+    fpg_log("compiled a kernel of %zu bytes for %s", cubin->count, architecture);
+    return FPG_OK;
+}
+
+static fpg_status fill_cache(const char *source, const char *architecture, XXH128_hash_t key) {
+    fpg_cubin cubin = {0};
+    fpg_status status = FPG_OK;
+    if (!fpg_cache_read(key, &cubin)) {
+        FPG_TRY(compile(source, architecture, &cubin));
+        status = fpg_cache_write(key, &cubin);
+    }
+    free(cubin.bytes);
+    return status;
+}
+
 static fpg_status load_module(const fpg_gpu *gpu, const char *source, const char *architecture,
                               XXH128_hash_t key, void **module) {
     fpg_cubin cubin = {0};
     if (fpg_cache_read(key, &cubin) && load_cubin(gpu, &cubin, module) == FPG_OK) {
         return FPG_OK;
     }
-    FPG_TRY(fpg_compile(source, architecture, &cubin, NULL));
-    fpg_log("compiled a kernel of %zu bytes for %s", cubin.count, architecture);
-    fpg_cache_write(key, &cubin);
+    FPG_TRY(compile(source, architecture, &cubin));
+    if (fpg_cache_write(key, &cubin) != FPG_OK) {
+        fpg_log("%s", fpg_last_error());
+    }
     return load_cubin(gpu, &cubin, module);
 }
 
@@ -43,27 +69,40 @@ static fpg_status find_function(const fpg_gpu *gpu, void *module, fpg_kernel *ke
         "reserve shared memory");
 }
 
+static fpg_status load(const fpg_gpu *gpu, const char *source, const char *architecture,
+                       XXH128_hash_t key, fpg_kernel *kernel) {
+    if (!gpu->driver) {
+        return fill_cache(source, architecture, key);
+    }
+    void *module = NULL;
+    FPG_TRY(load_module(gpu, source, architecture, key, &module));
+    const fpg_status status = find_function(gpu, module, kernel);
+    if (status != FPG_OK) {
+        gpu->driver->module_unload(module);
+    }
+    return status;
+}
+
 static fpg_status find_or_load(const fpg_gpu *gpu, const char *source, fpg_kernel *kernel) {
+    static const kernel_slot empty = {.loading = PTHREAD_MUTEX_INITIALIZER};
     char architecture[16];
     snprintf(architecture, sizeof architecture, "sm_%d%s", gpu->architecture,
              gpu->architecture >= 90 ? "a" : ""); // with what only this architecture has
     kernel_key key = {.context = gpu->context};
     FPG_TRY(fpg_compile_key(source, architecture, &key.text));
-    const fpg_kernel *known = fpg_table_find(&kernels, &key, sizeof key);
-    if (!known) {
-        void *module = NULL;
-        FPG_TRY(load_module(gpu, source, architecture, key.text, &module));
-        const fpg_status status = find_function(gpu, module, kernel);
-        known = status ? NULL : fpg_table_add(&kernels, &key, sizeof key, kernel, sizeof *kernel);
-        if (!known || known->function != kernel->function) { // another thread may have been first
-            gpu->driver->module_unload(module);
-        }
-        if (!known) {
-            return status ? status : FPG_NO_MEMORY();
-        }
+    kernel_slot *slot =
+        (kernel_slot *)fpg_table_add(&kernels, &key, sizeof key, &empty, sizeof empty);
+    if (!slot) {
+        return FPG_NO_MEMORY();
     }
-    *kernel = *known;
-    return FPG_OK;
+    pthread_mutex_lock(&slot->loading);
+    kernel->function = slot->function;
+    const fpg_status status =
+        slot->is_ready ? FPG_OK : load(gpu, source, architecture, key.text, kernel);
+    slot->is_ready = status == FPG_OK;
+    slot->function = kernel->function;
+    pthread_mutex_unlock(&slot->loading);
+    return status;
 }
 
 fpg_status fpg_load_kernel(const fpg_gpu *gpu, char *source, int threads, int shared_bytes,

@@ -11,7 +11,7 @@ typedef struct fpg_kernel {
 } fpg_kernel;
 
 // Looks in memory, then on disk, and only then compiles. Frees `source`.
-// A kernel stays loaded for as long as its context.
+// A kernel stays loaded for as long as its context. Without a driver, it only reaches the disk.
 fpg_status fpg_load_kernel(const fpg_gpu *gpu, char *source, int threads, int shared_bytes,
                            fpg_kernel *kernel);
 

@@ -10,7 +10,7 @@
 #include "cuda/driver.h"
 
 enum {
-    MOST_HEADERS = 64
+    MOST_HEADERS = 128
 };
 
 static const char *const fixed_options[] = {"--std=c++17", "--ptxas-options=--verbose"};
@@ -34,7 +34,7 @@ static void open_nvrtc(void) {
     const fpg_status status =
         fpg_open_toolkit_library(&opened.library, "libnvrtc", symbols, FPG_COUNT(symbols), &opened);
     fpg_library_settle(&opened.library, status, "no NVRTC",
-                       "Install the CUDA Toolkit, 12 or 13, or its NVRTC package, and put "
+                       "Install the CUDA Toolkit, 12.1 or later, or its NVRTC package, and put "
                        "libnvrtc.so on LD_LIBRARY_PATH");
     if (status == FPG_OK) {
         opened.version(&opened.major, &opened.minor);

@@ -1,25 +1,19 @@
-// The cuBLASLt route. What cuBLASLt cannot take as it stands is "staged" in the workspace:
-// operands are cast to their carrier first, and sums go through f32 to our own epilogue.
+// Products through cuBLASLt, a panel of D at a time.
 #pragma once
 
-#include "core/gemm.h"
-#include "cuda/cast.h"
 #include "cuda/cublaslt.h"
+#include "cuda/schedule.h"
 
+// Remembers the latest algorithm, since finding one takes longer than a small product.
 typedef struct fpg_vendor_gemm {
     void *handle;
-    fpg_carriers carriers;
-    fpg_gpu_cast stage_a, stage_b; // each of these three is loaded only if the plan may need it
-    fpg_kernel epilogue;
-    size_t workspace_bytes;
-    fpg_lt_product planned; // what `algorithm` was chosen for
+    fpg_lt_product product;
     fpg_lt_algorithm algorithm;
 } fpg_vendor_gemm;
 
-// With `stands_alone`, the plan can stage everything, and so needs no other route for odd layouts.
-fpg_status fpg_vendor_gemm_plan(const fpg_gpu *gpu, const fpg_gemm_call *call, bool stands_alone,
-                                fpg_vendor_gemm *plan, fpg_gemm_choice *choice);
+// FPG_UNSUPPORTED if cuBLASLt has no algorithm for some panel. Launches nothing.
+fpg_status fpg_vendor_gemm_check(fpg_vendor_gemm *vendor, const fpg_schedule *schedule);
 
-// FPG_UNSUPPORTED means that D is untouched, and another route may take the call.
-fpg_status fpg_vendor_gemm_run(const fpg_gpu *gpu, const fpg_vendor_gemm *plan,
-                               const fpg_gemm_call *call);
+// On operands that have been staged.
+fpg_status fpg_vendor_gemm_launch(const fpg_gpu *gpu, const fpg_family *family,
+                                  fpg_vendor_gemm *vendor, const fpg_schedule *schedule);

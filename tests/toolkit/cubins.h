@@ -45,8 +45,7 @@ static inline void read_arguments(int argc, char **argv) {
     }
     random_count = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
     target = argc > 1 ? argv[1] : "sm_90a";
-    if (strlen(target) > 5 && target[3] == '1' &&
-        100 * nvrtc->major + nvrtc->minor < 1208) {
+    if (strlen(target) > 5 && target[3] == '1' && 100 * nvrtc->major + nvrtc->minor < 1208) {
         printf("skipped: %s needs NVRTC 12.8\n", target);
         exit(SKIPPED);
     }

@@ -215,13 +215,29 @@ FPG_API fpg_status fpg_cast_prepare(const fpg_tensor *source, const fpg_tensor *
 
 /* ---- Matrix products ---- */
 
-/* D = alpha x A x B + beta x C + bias, rounded once to D's format. Sums are f32, but FP8 tensor
- * cores keep fewer bits: see the plan's `error_bound`. An input with one batch serves every batch
- * of D. */
+/* A copy of a B that serves many products, laid out for speed at small M. Immutable. */
+typedef struct fpg_weights fpg_weights;
+
+typedef struct fpg_weights_options {
+    size_t size;
+    fpg_stream stream;
+} fpg_weights_options;
+
+/* Copies `b` and its scale, on their device, for products whose A has the format `activations`.
+ * Waits for the stream. `options` may be NULL. */
+FPG_API fpg_status fpg_weights_pack(const fpg_tensor *b, const fpg_format *activations,
+                                    const fpg_weights_options *options, fpg_weights **weights);
+
+/* No product may still be reading them. */
+FPG_API void fpg_weights_destroy(fpg_weights *weights);
+
+/* D = activation(alpha x A x B + beta x C + bias), rounded once to D's format. Sums are f32, but
+ * FP8 tensor cores keep fewer bits: see the plan's `error_bound`. An input with one batch serves
+ * every batch of D. */
 typedef struct fpg_gemm_args {
     size_t size;
     const fpg_tensor *a;    /* M x K */
-    const fpg_tensor *b;    /* K x N */
+    const fpg_tensor *b;    /* K x N, or NULL beside `weights` */
     const fpg_tensor *c;    /* M x N, or NULL; may be D itself */
     const fpg_tensor *bias; /* 1 x N, or NULL */
     const fpg_tensor *d;    /* M x N */
@@ -234,19 +250,36 @@ typedef struct fpg_gemm_args {
     uint64_t seed; /* these three as in fpg_cast_options */
     uint64_t offset;
     const uint64_t *offset_counter;
+    float *amax;                /* as in a cast, of the results before D's scale and rounding */
+    const fpg_weights *weights; /* in place of `b`, or NULL */
 } fpg_gemm_args;
 
 typedef enum fpg_route {
     FPG_ROUTE_AUTO = 0,
-    FPG_ROUTE_GENERATED = 1, /* fpgen's own kernel */
+    FPG_ROUTE_GENERATED = 1, /* fpgen's own kernels */
     FPG_ROUTE_VENDOR = 2     /* cuBLASLt on the GPU, CBLAS on the CPU */
 } fpg_route;
+
+typedef enum fpg_activation {
+    FPG_ACTIVATION_NONE = 0,
+    FPG_ACTIVATION_RELU = 1,
+    FPG_ACTIVATION_GELU = 2 /* with erf, not the tanh approximation */
+} fpg_activation;
+
+/* What to do about FP8 tensor cores, whose sums keep 13 bits. */
+typedef enum fpg_accumulation {
+    FPG_ACCUMULATE_DEFAULT = 0, /* move their sums into f32 after every 128 steps of K */
+    FPG_ACCUMULATE_FAST = 1,    /* leave the sums there for all of K */
+    FPG_ACCUMULATE_EXACT = 2    /* do not use them */
+} fpg_accumulation;
 
 typedef struct fpg_gemm_options {
     size_t size;
     fpg_route route;
     fpg_rounding rounding; /* of D */
     fpg_saturation saturation;
+    fpg_activation activation;
+    fpg_accumulation accumulation;
     uint32_t reserved; /* 0 */
 } fpg_gemm_options;
 
@@ -255,7 +288,8 @@ typedef struct fpg_gemm_plan fpg_gemm_plan;
 
 /* Picks a route for products like `largest`, and compiles and loads it. The plan fixes the
  * formats, the transpositions, N, K and which terms there are. A run may have fewer rows or
- * batches, and other pointers and strides. Reads no data, so a tensor's `data` may be NULL. */
+ * batches, and other pointers, strides and weights. Reads no data, so a tensor's `data` may be
+ * NULL. */
 FPG_API fpg_status fpg_gemm_plan_create(const fpg_gemm_args *largest,
                                         const fpg_gemm_options *options, fpg_gemm_plan **plan);
 FPG_API void fpg_gemm_plan_destroy(fpg_gemm_plan *plan);
@@ -263,8 +297,8 @@ FPG_API void fpg_gemm_plan_destroy(fpg_gemm_plan *plan);
 typedef struct fpg_gemm_plan_info {
     size_t size;
     size_t workspace_bytes; /* what each run needs, on the tensors' device, at any alignment */
-    fpg_route route;
-    /* Before it is rounded to D's format, a result is within this much, times
+    fpg_route route;        /* of the largest product */
+    /* Before D's scale and rounding, a result is within this much, times
      * |alpha| sum |a||b| + |beta c| + |bias|, of the exact one. */
     double error_bound;
     const char *reason; /* the route and why, for people; lives as long as the plan */

@@ -1,0 +1,8 @@
+// Plans for the tests and benchmarks, which must reach each kernel whatever the cost model says.
+#pragma once
+
+#include "cuda/gemm.h"
+
+// As fpg_gemm_plan_create. The CPU ignores the pins.
+fpg_status fpg_gemm_plan_pinned(const fpg_gemm_args *largest, const fpg_gemm_options *options,
+                                const fpg_pins *pins, fpg_gemm_plan **plan);

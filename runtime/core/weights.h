@@ -1,0 +1,24 @@
+// The weights handle.
+#pragma once
+
+#include <fpgen/fpgen.h>
+
+struct fpg_weights {
+    // K-major. If packed, a row in its memory is a strip of 64 columns, as templates/tiles.h says.
+    fpg_tensor b;
+    const fpg_format *activations;
+    bool is_packed;
+    bool needs_fixups;
+    uint8_t *memory; // a header, then B
+    void *context;   // that owns the memory, on the GPU
+};
+
+// The start of the weights' memory.
+typedef struct fpg_weights_header {
+    float scale;
+    uint32_t finding; // as in fpg_packing_job
+} fpg_weights_header;
+
+enum {
+    FPG_WEIGHTS_HEADER_BYTES = 256
+};

@@ -1,0 +1,46 @@
+// The layout of packed weights, worked out from a format's description. templates/band.cuh uses it.
+#pragma once
+
+#include "cuda/carrier.h"
+#include "tiles.h"
+
+// Bits of a pair of weights that one rotation of one word brings into place.
+typedef struct fpg_piece {
+    int pair, word, rotation;
+    uint32_t mask;
+} fpg_piece;
+
+enum {
+    FPG_MOST_PIECES = FPG_PACKED_PAIRS * FPG_WIDEST_PACKED
+};
+
+typedef struct fpg_packing {
+    fpg_carriers carriers;
+    int width;     // of a weight; 0 if these weights cannot be packed
+    int shift;     // of its magnitude, into the carrier's fields
+    uint32_t fill; // an exponent bit that makes a lowest binade of normal values normal there too
+    // Fields in place are the weight times 2^(exponent - lift). The kernel multiplies by 2^lift.
+    int exponent, lift;
+} fpg_packing;
+
+fpg_status fpg_choose_packing(int architecture, const fpg_format *activations,
+                              const fpg_format *weights, fpg_packing *packing);
+
+// Returns how many there are.
+int fpg_list_pieces(const fpg_packing *packing, fpg_piece pieces[FPG_MOST_PIECES]);
+
+// Sets a bit in `codes`, which starts as zero, for each code whose fields in place would have the
+// wrong value. Returns whether there is any.
+bool fpg_find_fixups(const fpg_packing *packing, uint32_t *codes);
+
+// What the weights' values are multiplied by on their way into the carrier, as a power of two.
+static inline int fpg_packed_exponent(const fpg_packing *packing, bool needs_fixups) {
+    return needs_fixups ? packing->carriers.b.exponent : packing->exponent;
+}
+
+static inline int64_t fpg_strip_bytes(const fpg_packing *packing, int64_t depth) {
+    return fpg_ceil_div(depth, FPG_PACKED_SIDE) * FPG_PACKED_BLOCK_BYTES((int64_t)packing->width);
+}
+
+// What to add to the carriers' c(K), since the weights' subnormals may stay subnormal.
+double fpg_packing_error_bound(const fpg_packing *packing);

@@ -1,0 +1,62 @@
+#include "cuda/reason.h"
+
+#include <stdio.h>
+
+typedef struct {
+    char text[128];
+} phrase;
+
+static phrase name_of(const fpg_schedule *schedule) {
+    static const char *const kernels[] = {
+        [FPG_BY_MMA] = "mma.sync kernel",
+        [FPG_BY_WGMMA] = "wgmma kernel",
+        [FPG_BY_PACKED_MMA] = "mma.sync kernel for packed weights",
+        [FPG_BY_PACKED_WGMMA] = "wgmma kernel for packed weights",
+    };
+    const fpg_method *method = schedule->method;
+    const char *a = method->carriers.a.carrier->description.name;
+    const char *b = method->carriers.b.carrier->description.name;
+    phrase name;
+    if (method->engine == FPG_BY_VENDOR) {
+        snprintf(name.text, sizeof name.text, "cuBLASLt in %.4s x %.4s", a, b);
+    } else {
+        snprintf(name.text, sizeof name.text, "the generated %s in %.4s x %.4s with %d x %d tiles",
+                 kernels[method->engine], a, b, method->tiling.rows, method->tiling.columns);
+    }
+    return name;
+}
+
+static phrase finish_of(const fpg_schedule *schedule) {
+    phrase finish = {"writing D itself"};
+    if (schedule->finishes_apart && schedule->method->engine == FPG_BY_VENDOR) {
+        finish = (phrase){"with fpgen's epilogue"};
+    } else if (schedule->finishes_apart) {
+        snprintf(finish.text, sizeof finish.text, "with K in %d parts",
+                 schedule->staged.call.job.splits);
+    }
+    return finish;
+}
+
+void fpg_explain_schedules(const fpg_schedule *schedules, int count, const char *why, char *text,
+                           size_t bytes) {
+    static const char *const operands[2][2] = {
+        {"the operands as they are", "an exact copy of B"},
+        {"an exact copy of A", "exact copies of both operands"},
+    };
+    const fpg_staged_call *staged = &schedules->staged;
+    const bool is_swapped = staged->call.is_transposed;
+    size_t length =
+        (size_t)snprintf(text, bytes, "%s, on %s, %s: %.400s. The cost model gives it %.1f us",
+                         name_of(schedules).text,
+                         operands[is_swapped ? staged->stages_b : staged->stages_a]
+                                 [is_swapped ? staged->stages_a : staged->stages_b],
+                         finish_of(schedules).text, why, 1e6 * schedules->seconds);
+    for (int i = 1; i < count && length < bytes; i++) {
+        length += (size_t)snprintf(text + length, bytes - length, "; %s, %.1f us",
+                                   name_of(&schedules[i]).text, 1e6 * schedules[i].seconds);
+    }
+}
+
+void fpg_log_schedule(const fpg_schedule *schedule, const char *why) {
+    fpg_log("%s takes a run: %s", name_of(schedule).text, why);
+}

@@ -1,0 +1,115 @@
+// A lane's share of a band of packed weights: 16 columns of B by 64 steps of K.
+//
+// The share is the A operand of four mma.sync or wgmma instructions, so 16 pairs of weights, and it
+// lies in as many words as a weight has bits. runtime/cuda/packing.c spreads the bits so that a few
+// rotations and masks put each pair's sign, exponent and mantissa in the carrier's own fields.
+//
+// A `Packing` is a type, as packing.cuh.in writes it.
+#pragma once
+
+#include "carriers.cuh"
+#include "group.cuh"
+#include "tiles.h"
+
+// Pair p is steps[p / 4][p % 4].
+struct fpg_weight_pairs {
+    uint32_t steps[4][4] = {};
+
+    static FPG_DEVICE uint32_t column_of(uint32_t pair) {
+        return fpg_thread() % 32 / 4 + pair % 2 * 8;
+    }
+
+    static FPG_DEVICE uint32_t k_of(uint32_t pair) {
+        return pair / 2 * 8 + fpg_thread() % 4 * 2;
+    }
+};
+
+template <class Packing>
+class fpg_band {
+    using B = typename Packing::b;
+    static constexpr uint32_t magnitude_mask = B::codec().magnitude_mask;
+    static constexpr uint32_t magnitude_bits = B::codec().magnitude_bits;
+
+    uint32_t words_[Packing::width] = {};
+
+    static FPG_DEVICE uint32_t rotated(uint32_t word, int left) {
+        return word << (left & 31) | word >> (-left & 31);
+    }
+
+    // A band is planes of 16, 8 or 4 bytes for each lane, so that a warp's every access is dense.
+    template <int FIRST = 0, class Visit>
+    static FPG_DEVICE void for_each_plane(Visit visit) {
+        constexpr int left = Packing::width - FIRST;
+        if constexpr (left > 0) {
+            constexpr int words = left >= 4 ? 4 : left >= 2 ? 2 : 1;
+            visit(fpg_group<32, words>(), FIRST,
+                  4 * (size_t)(32 * FIRST + words * (fpg_thread() % 32)));
+            for_each_plane<FIRST + words>(visit);
+        }
+    }
+
+    static FPG_DEVICE uint32_t decoded_half(uint32_t fields) {
+        const uint32_t sign = (fields >> 15 & 1) << magnitude_bits;
+        const uint32_t code = sign | (fields >> Packing::shift & magnitude_mask);
+        return fpg_decoded<B>(code << B::codec().padding_below);
+    }
+
+public:
+    static constexpr int bytes = FPG_PACKED_BLOCK_BYTES(Packing::width) / FPG_PACKED_BANDS;
+
+    FPG_DEVICE void load(const uint8_t *band) {
+        for_each_plane([&](auto plane, int first, size_t offset) {
+            plane.load_aligned(band + offset);
+            FPG_UNROLL
+            for (int i = 0; i < plane.bytes / 4; i++) {
+                words_[first + i] = plane.parts[i];
+            }
+        });
+    }
+
+    FPG_DEVICE void store(uint8_t *band) const {
+        for_each_plane([&](auto plane, int first, size_t offset) {
+            FPG_UNROLL
+            for (int i = 0; i < plane.bytes / 4; i++) {
+                plane.parts[i] = words_[first + i];
+            }
+            plane.store_aligned(band + offset);
+        });
+    }
+
+    // Once for each pair.
+    FPG_DEVICE void put(uint32_t pair, uint32_t low_code, uint32_t high_code) {
+        const uint32_t codes = low_code | high_code << 16;
+        const uint32_t fields = (codes & magnitude_mask * 0x10001u) << Packing::shift |
+                                (codes >> magnitude_bits & 0x10001u) << 15;
+        Packing::for_each_piece([&](uint32_t its_pair, int word, int rotation, uint32_t mask) {
+            words_[word] |= its_pair == pair ? rotated(fields & mask, -rotation) : 0;
+        });
+    }
+
+    // Fields in place are the weight times a power of two, for all but a few codes such as NaN.
+    // If packing met one of those, every weight takes the general decoding.
+    FPG_DEVICE void decode(fpg_weight_pairs &pairs, bool needs_fixups) const {
+        FPG_UNROLL
+        for (int pair = 0; pair < FPG_PACKED_PAIRS; pair++) {
+            pairs.steps[pair / 4][pair % 4] = Packing::fill;
+        }
+        Packing::for_each_piece([&](uint32_t pair, int word, int rotation, uint32_t mask) {
+            pairs.steps[pair / 4][pair % 4] |= rotated(words_[word], rotation) & mask;
+        });
+        if (Packing::may_need_fixups && needs_fixups) {
+            FPG_UNROLL
+            for (int pair = 0; pair < FPG_PACKED_PAIRS; pair++) {
+                uint32_t &both = pairs.steps[pair / 4][pair % 4];
+                both = Packing::carrier::pack(decoded_half(both), decoded_half(both >> 16));
+            }
+            return;
+        }
+        FPG_UNROLL
+        for (int pair = 0; pair < FPG_PACKED_PAIRS; pair++) {
+            uint32_t &both = pairs.steps[pair / 4][pair % 4];
+            Packing::for_each_lift(
+                [&](uint32_t factors) { both = fpg_multiply_bf16_pairs(both, factors); });
+        }
+    }
+};

@@ -1,0 +1,57 @@
+// The arithmetic between a product's sums and its results, on the CPU and the GPU alike.
+#pragma once
+
+#include "job.h"
+
+#ifdef __CUDACC__
+#define FPG_ERF erff
+#else
+#define FPG_ERF __builtin_erff
+#endif
+
+// The values of fpg_activation.
+enum {
+    FPG_JOB_RELU = 1,
+    FPG_JOB_GELU = 2
+};
+
+// A factor that binary32 may not hold, as two that it does. Neither lies on the other side of 1, so
+// nothing overflows or underflows between them.
+typedef struct fpg_factors {
+    float first, second;
+} fpg_factors;
+
+FPG_INLINE fpg_factors fpg_split_factor(double factor) {
+    const double size = factor < 0 ? -factor : factor;
+    const bool is_huge = size > 0x1p126;
+    const bool is_tiny = size < 0x1p-126;
+    double rest = size * (is_huge ? 0x1p-126 : is_tiny ? 0x1p126 : 1);
+    // A finite factor stays finite and one that is not zero stays so, or 0 x Inf could arise.
+    rest = rest > 0x1.FFFFFEp127 && size <= 0x1p1023 ? 0x1.FFFFFEp127 : rest;
+    rest = rest < 0x1p-149 && size > 0 ? 0x1p-149 : rest;
+    const fpg_factors factors = {is_huge   ? 0x1p126f
+                                 : is_tiny ? 0x1p-126f
+                                           : 1.0f,
+                                 (float)(factor < 0 ? -rest : rest)};
+    return factors;
+}
+
+FPG_INLINE float fpg_view_scale(const fpg_view *view) {
+    return view->scale ? *view->scale : 1.0f;
+}
+
+// What the sums are multiplied by.
+FPG_INLINE fpg_factors fpg_sum_factors(const fpg_gemm_job *job) {
+    return fpg_split_factor(job->unscale * fpg_scalar_value(&job->alpha) * fpg_view_scale(&job->a) *
+                            fpg_view_scale(&job->b));
+}
+
+FPG_INLINE float fpg_relu(float x) {
+    return x < 0 ? 0.0f : x;
+}
+
+// Below -6 the formula gives -0 anyway, except that it makes NaN of -Inf.
+FPG_INLINE float fpg_gelu(float x) {
+    const float bounded = x < -6.0f ? -6.0f : x;
+    return 0.5f * bounded * (1.0f + FPG_ERF(bounded * 0.70710678f));
+}
