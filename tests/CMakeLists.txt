@@ -139,7 +139,7 @@ foreach(library cublasLt nvrtc)
                    $<TARGET_FILE:fpgen_cli>)
 endforeach()
 set_tests_properties(model.without_cublasLt PROPERTIES
-    PASS_REGULAR_EXPRESSION "gpu generated +ok.*skipped: no cuBLASLt.*install the CUDA Toolkit")
+    PASS_REGULAR_EXPRESSION "gpu wgmma +ok.*skipped: no cuBLASLt.*install the CUDA Toolkit")
 set_tests_properties(model.without_nvrtc PROPERTIES
     PASS_REGULAR_EXPRESSION "skipped: no NVRTC.*Install the CUDA Toolkit")
 

@@ -12,7 +12,7 @@ enum {
 // Long enough to hide a launch and a wait, and short enough that both sides see the same clocks.
 #define TURN_SECONDS 0.03
 
-static double now(void) {
+double fpg_now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
@@ -20,12 +20,12 @@ static double now(void) {
 
 static fpg_status take_turn(fpg_device device, const fpg_contender *contender, int runs,
                             double *seconds) {
-    const double start = now();
+    const double start = fpg_now();
     for (int i = 0; i < runs; i++) {
         FPG_TRY(contender->run(contender->state));
     }
     FPG_TRY(fpg_stream_wait(device, NULL));
-    *seconds = (now() - start) / runs;
+    *seconds = (fpg_now() - start) / runs;
     return FPG_OK;
 }
 
@@ -61,7 +61,7 @@ void fpg_print_heading(void) {
 }
 
 void fpg_print_row(fpg_bench *bench, const fpg_bench_row *row, double rate, double baseline_rate) {
-    const double ratio = rate / baseline_rate;
+    const double ratio = row->is_duration ? baseline_rate / rate : rate / baseline_rate;
     const char *result = "right";
     char target[16] = "-";
     if (row->target > 0 && !bench->is_quick) {

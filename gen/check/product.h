@@ -1,14 +1,18 @@
 // A matrix product, run on a device and held against the same product in doubles.
 #pragma once
 
+#include "api/gemm.h"
 #include "check/paths.h"
 
 // Host tensors. A term that is absent stays zero. C may not be D.
 typedef struct fpg_product {
     fpg_held a, b, c, bias, d;
+    fpg_held amax; // one float, which starts at 0
     float alpha, beta;
     uint64_t seed, offset;
+    bool packs_b; // into weights
     fpg_gemm_options options;
+    fpg_pins pins;
 } fpg_product;
 
 void fpg_free_product(const fpg_product *product);
@@ -17,6 +21,7 @@ void fpg_free_product(const fpg_product *product);
 typedef struct fpg_placed_product {
     fpg_product mirror;
     fpg_gemm_args args;
+    fpg_weights *weights;
     fpg_gemm_plan *plan;
     fpg_gemm_plan_info info;
 } fpg_placed_product;
@@ -37,4 +42,8 @@ fpg_status fpg_try_product(const fpg_product *product, fpg_device device, char *
 
 // Multiplies every code (a sample, beyond 2^12) by one of the values nearest to 1.
 fpg_status fpg_verify_product(const fpg_format *format, fpg_device device, fpg_route route,
-                              char *fault, size_t bytes);
+                              const fpg_pins *pins, char *fault, size_t bytes);
+
+// Likewise with the codes as weights.
+fpg_status fpg_verify_weights(const fpg_format *activations, const fpg_format *format,
+                              fpg_device device, const fpg_pins *pins, char *fault, size_t bytes);

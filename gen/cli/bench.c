@@ -27,39 +27,13 @@ static fpg_status bench_casts(request *r, fpg_device device) {
     return FPG_OK;
 }
 
-static fpg_status bench_product(request *r, const fpg_format *a, const fpg_format *b,
-                                fpg_route route) {
-    const fpg_status status = fpg_bench_gemm(&r->bench, a, b, route);
-    if (status == FPG_UNSUPPORTED || status == FPG_UNAVAILABLE) {
-        fprintf(stderr, "fpgen: skipped %s x %s: %s\n", a->description.name, b->description.name,
-                fpg_last_error());
-        return FPG_OK;
-    }
-    return status;
-}
-
 static fpg_status bench_products(request *r) {
-    static const struct {
-        const char *a, *b;
-        fpg_route route;
-    } standard[] = {
-        {"fp32", "fp32", FPG_ROUTE_AUTO},      {"tf32", "tf32", FPG_ROUTE_AUTO},
-        {"bf16", "bf16", FPG_ROUTE_AUTO},      {"fp16", "fp16", FPG_ROUTE_AUTO},
-        {"e4m3", "e4m3", FPG_ROUTE_AUTO},      {"e5m2", "e4m3", FPG_ROUTE_AUTO},
-        {"e3m4", "e3m4", FPG_ROUTE_AUTO},      {"bf16", "bf16", FPG_ROUTE_GENERATED},
-        {"e3m4", "e3m4", FPG_ROUTE_GENERATED}, {"tf32", "tf32", FPG_ROUTE_GENERATED},
-        {"fp32", "fp32", FPG_ROUTE_GENERATED},
-    };
     for (int i = 0; i < r->count; i++) {
-        FPG_TRY(bench_product(r, r->specs[i].format, r->specs[i].format, FPG_ROUTE_AUTO));
-        FPG_TRY(bench_product(r, r->specs[i].format, r->specs[i].format, FPG_ROUTE_GENERATED));
+        FPG_TRY(fpg_bench_products_of(&r->bench, r->specs[i].format));
     }
-    for (size_t i = 0; r->count == 0 && i < FPG_COUNT(standard); i++) {
-        const fpg_format *a = NULL;
-        const fpg_format *b = NULL;
-        FPG_TRY(fpg_format_load(standard[i].a, &a));
-        FPG_TRY(fpg_format_load(standard[i].b, &b));
-        FPG_TRY(bench_product(r, a, b, standard[i].route));
+    if (r->count == 0) {
+        FPG_TRY(fpg_bench_standard_products(&r->bench));
+        FPG_TRY(fpg_bench_first_use(&r->bench));
     }
     return FPG_OK;
 }

@@ -16,6 +16,7 @@ fpg_exit fpg_generate_verb(int argc, char **argv);
 fpg_exit fpg_verify_verb(int argc, char **argv);
 fpg_exit fpg_doctor_verb(int argc, char **argv);
 fpg_exit fpg_bench_verb(int argc, char **argv);
+fpg_exit fpg_precompile_verb(int argc, char **argv);
 
 fpg_exit fpg_print_help(void);
 

@@ -2,23 +2,28 @@
 #include "spec/names.h"
 
 fpg_exit fpg_print_help(void) {
-    fputs("fpgen turns a number format, written in YAML, into C conversions and CUDA kernels.\n"
-          "\n"
-          "usage: fpgen SPEC... [-o DIR] [--check]\n"
-          "       fpgen generate FORMAT... [-o DIR] [--check]\n"
-          "           Write NAME.h, NAME.c and NAME.cu for each into DIR (default: generated).\n"
-          "           --check writes nothing, and fails if they are stale.\n"
-          "       fpgen verify FORMAT...\n"
-          "           Check casts and products on each instruction set, and on the GPU if any.\n"
-          "       fpgen bench [FORMAT...] [--cpu | --gpu] [--quick]\n"
-          "           Time casts and products beside their baselines. --quick uses tiny sizes.\n"
-          "       fpgen doctor\n"
-          "           Show the CPU path, GPU, libraries and cache, and what to install.\n"
-          "       fpgen --help | --version\n"
-          "\n"
-          "A SPEC is a path that holds a `/` or ends in .yaml or .yml. A FORMAT is a SPEC, an\n"
-          "ecosystem name such as float8_e4m3fn, or a shipped name:",
-          stdout);
+    fputs(
+        "fpgen turns a number format, written in YAML, into C conversions and CUDA kernels.\n"
+        "\n"
+        "usage: fpgen SPEC... [-o DIR] [--check]\n"
+        "       fpgen generate FORMAT... [-o DIR] [--check]\n"
+        "           Write NAME.h, NAME.c and NAME.cu for each into DIR (default: generated).\n"
+        "           --check writes nothing, and fails if they are stale.\n"
+        "       fpgen verify FORMAT...\n"
+        "           Check casts and products on each instruction set, and on the GPU if any.\n"
+        "       fpgen bench [FORMAT...] [--cpu | --gpu] [--quick]\n"
+        "           Time casts and products beside their baselines. --quick uses tiny sizes.\n"
+        "       fpgen precompile --arch sm_XX FORMAT... [--activations FORMAT] [--output FORMAT]\n"
+        "                        [--bias FORMAT] [--layout nt|nn|tn|tt]\n"
+        "                        [--accumulation default|fast|exact] [--fused]\n"
+        "           Fill the kernel cache for an architecture. It needs NVRTC, but no GPU.\n"
+        "       fpgen doctor\n"
+        "           Show the CPU path, GPU, libraries and cache, and what to install.\n"
+        "       fpgen --help | --version\n"
+        "\n"
+        "A SPEC is a path that holds a `/` or ends in .yaml or .yml. A FORMAT is a SPEC, an\n"
+        "ecosystem name such as float8_e4m3fn, or a shipped name:",
+        stdout);
     for (size_t i = 0; fpg_shipped_specs[i].name; i++) {
         printf("%s%s", i % 10 ? " " : "\n    ", fpg_shipped_specs[i].name);
     }

@@ -8,10 +8,8 @@ static const struct {
     const char *name;
     fpg_exit (*run)(int argc, char **argv);
 } verbs[] = {
-    {"generate", fpg_generate_verb},
-    {"verify", fpg_verify_verb},
-    {"bench", fpg_bench_verb},
-    {"doctor", fpg_doctor_verb},
+    {"generate", fpg_generate_verb},     {"verify", fpg_verify_verb}, {"bench", fpg_bench_verb},
+    {"precompile", fpg_precompile_verb}, {"doctor", fpg_doctor_verb},
 };
 
 static fpg_exit run_verb(int argc, char **argv) {

@@ -1,5 +1,7 @@
 #include <inttypes.h>
 
+#include <fpgen/spec.h>
+
 #include "check/product.h"
 #include "check/verify.h"
 #include "cli/cli.h"
@@ -41,18 +43,47 @@ static bool verify_casts(const fpg_format *format, const fpg_path *paths, size_t
 }
 
 static bool verify_products(const fpg_format *format, fpg_device device) {
-    static const char *const checks[][2] = {
-        [FPG_CPU] = {"products, plain loop", "products, CBLAS"},
-        [FPG_CUDA] = {"products, gpu generated", "products, cuBLASLt"},
+    static const struct {
+        const char *check;
+        fpg_device device;
+        fpg_route route;
+        fpg_pins pins;
+    } checks[] = {
+        {"products, plain loop", FPG_CPU, FPG_ROUTE_GENERATED, {0}},
+        {"products, CBLAS", FPG_CPU, FPG_ROUTE_VENDOR, {0}},
+        {"products, gpu mma.sync",
+         FPG_CUDA,
+         FPG_ROUTE_GENERATED,
+         {.engines = FPG_ENGINE(FPG_BY_MMA), .tile_columns = FPG_NARROW_TILE}},
+        {"products, gpu wgmma",
+         FPG_CUDA,
+         FPG_ROUTE_GENERATED,
+         {.engines = FPG_ENGINE(FPG_BY_WGMMA), .tile_columns = FPG_NARROW_TILE}},
+        {"products, cuBLASLt", FPG_CUDA, FPG_ROUTE_VENDOR, {.engines = FPG_ENGINE(FPG_BY_VENDOR)}},
     };
     bool is_right = true;
-    for (int i = 0; i < 2; i++) {
+    for (size_t i = 0; i < FPG_COUNT(checks); i++) {
         char fault[256] = "";
-        const fpg_status status = fpg_verify_product(
-            format, device, i ? FPG_ROUTE_VENDOR : FPG_ROUTE_GENERATED, fault, sizeof fault);
-        is_right &= report(format, checks[device][i], status, fault, "within the route's bound");
+        if (checks[i].device == device) {
+            const fpg_status status = fpg_verify_product(format, device, checks[i].route,
+                                                         &checks[i].pins, fault, sizeof fault);
+            is_right &= report(format, checks[i].check, status, fault, "within the route's bound");
+        }
     }
     return is_right;
+}
+
+static bool verify_weights(const fpg_format *format, const char *activations_name) {
+    static const fpg_pins pins = {.engines = FPG_PACKED_ENGINES, .tile_rows = 16};
+    const fpg_format *activations = NULL;
+    char check[32];
+    char fault[256] = "";
+    snprintf(check, sizeof check, "weights, with %s", activations_name);
+    fpg_status status = fpg_format_load(activations_name, &activations);
+    if (status == FPG_OK) {
+        status = fpg_verify_weights(activations, format, FPG_CUDA, &pins, fault, sizeof fault);
+    }
+    return report(format, check, status, fault, "within the route's bound");
 }
 
 static bool verify(const fpg_format *format) {
@@ -65,7 +96,9 @@ static bool verify(const fpg_format *format) {
     }
     paths[0] = fpg_gpu_path();
     is_right &= verify_casts(format, paths, 1, FPG_EVERY_ROUNDING);
-    return verify_products(format, FPG_CUDA) && is_right;
+    is_right &= verify_products(format, FPG_CUDA);
+    is_right &= verify_weights(format, "fp16");
+    return verify_weights(format, "bf16") && is_right;
 }
 
 fpg_exit fpg_verify_verb(int argc, char **argv) {

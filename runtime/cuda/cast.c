@@ -45,6 +45,10 @@ static fpg_status run(const fpg_gpu *gpu, void *argument) {
     return fpg_gpu_cast_launch(gpu, &cast, &call->job);
 }
 
+fpg_status fpg_gpu_cast_preload(const fpg_gpu *gpu, const fpg_cast_call *call) {
+    return prepare(gpu, (void *)call);
+}
+
 fpg_status fpg_gpu_cast_call(const fpg_cast_call *call, fpg_purpose purpose) {
     return fpg_on_gpu(call->stream, purpose == FPG_TO_RUN ? run : prepare, (void *)call);
 }

@@ -14,5 +14,7 @@ fpg_status fpg_gpu_cast_load(const fpg_gpu *gpu, const fpg_format *from, const f
 fpg_status fpg_gpu_cast_launch(const fpg_gpu *gpu, const fpg_gpu_cast *cast,
                                const fpg_cast_job *job);
 
+fpg_status fpg_gpu_cast_preload(const fpg_gpu *gpu, const fpg_cast_call *call);
+
 // Loads the call's kernel and, if the purpose is to run, launches it.
 fpg_status fpg_gpu_cast_call(const fpg_cast_call *call, fpg_purpose purpose);

@@ -45,17 +45,19 @@ static fpg_status choose_carriers(const listing *l, unsigned kinds, fpg_carriers
     return fpg_choose_carriers(call->formats.a, call->formats.b, kinds & ~barred, carriers);
 }
 
+unsigned fpg_vendor_kinds(int architecture) {
+    return (architecture >= FPG_OLDEST_FOR_MMA ? FPG_MMA_KINDS : FPG_KIND(FPG_IN_FP16)) |
+           (architecture >= FPG_OLDEST_FOR_FP8 ? FPG_FP8_KINDS : 0);
+}
+
 // cuBLASLt takes FP8 only in some shapes, so a wider carrier stands beside it.
 static fpg_status add_vendor(const listing *l) {
-    const int architecture = l->gpu->architecture;
-    const unsigned wide =
-        architecture >= FPG_OLDEST_FOR_MMA ? FPG_MMA_KINDS : FPG_KIND(FPG_IN_FP16);
+    const unsigned kinds = fpg_vendor_kinds(l->gpu->architecture);
     fpg_carriers carriers;
-    FPG_TRY(choose_carriers(l, wide | (architecture >= FPG_OLDEST_FOR_FP8 ? FPG_FP8_KINDS : 0),
-                            &carriers));
+    FPG_TRY(choose_carriers(l, kinds, &carriers));
     if (fpg_are_fp8(&carriers)) {
         add(l, FPG_BY_VENDOR, &carriers, (fpg_tiling){0});
-        FPG_TRY(choose_carriers(l, wide, &carriers));
+        FPG_TRY(choose_carriers(l, kinds & ~FPG_FP8_KINDS, &carriers));
     }
     add(l, FPG_BY_VENDOR, &carriers, (fpg_tiling){0});
     return FPG_OK;

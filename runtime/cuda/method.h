@@ -53,6 +53,9 @@ typedef struct fpg_family {
 fpg_status fpg_list_methods(const fpg_gpu *gpu, const fpg_gemm_call *call, unsigned engines,
                             const fpg_pins *pins, fpg_family *family);
 
+// The carriers that cuBLASLt multiplies on an architecture's tensor cores.
+unsigned fpg_vendor_kinds(int architecture);
+
 static inline bool fpg_reads_packed(const fpg_method *method) {
     return FPG_ENGINE(method->engine) & FPG_PACKED_ENGINES;
 }

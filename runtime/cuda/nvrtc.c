@@ -13,7 +13,9 @@ enum {
     MOST_HEADERS = 128
 };
 
-static const char *const fixed_options[] = {"--std=c++17", "--ptxas-options=--verbose"};
+// Without the last, NVRTC takes a generic lambda for host code.
+static const char *const fixed_options[] = {"--std=c++17", "--ptxas-options=--verbose",
+                                            "--device-as-default-execution-space"};
 static fpg_nvrtc opened;
 
 // NVRTC opens its builtins by name, which fails if it was found outside the search path.
@@ -65,7 +67,7 @@ static int create_program(const char *source, void **program) {
 static int compile_program(void *program, const char *architecture) {
     char target[64];
     snprintf(target, sizeof target, "--gpu-architecture=%s", architecture);
-    const char *const options[] = {target, fixed_options[0], fixed_options[1]};
+    const char *const options[] = {target, fixed_options[0], fixed_options[1], fixed_options[2]};
     const fenv_t theirs = fpg_use_default_environment();
     const int result = opened.compile(program, FPG_COUNT(options), options);
     fesetenv(&theirs);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 static fpg_route route;
+static fpg_pins pins;
 
 static const fpg_format *spec_of(fpg_float_spec spec) {
     const fpg_format *format = NULL;
@@ -106,7 +107,7 @@ TEST(every_code_enters_exactly) {
     };
     for (size_t i = 0; i < FPG_COUNT(formats); i++) {
         char fault[256];
-        MUST(fpg_verify_product(formats[i], test_device(), route, fault, sizeof fault));
+        MUST(fpg_verify_product(formats[i], test_device(), route, &pins, fault, sizeof fault));
         assert_string_equal(fault, "");
     }
 }
@@ -202,7 +203,7 @@ int main(int argc, char **argv) {
     route = argc > 1 && strcmp(argv[1], "vendor") == 0 ? FPG_ROUTE_VENDOR : FPG_ROUTE_GENERATED;
     char fault[256];
     const fpg_status status =
-        fpg_verify_product(shipped("e4m3"), test_device(), route, fault, sizeof fault);
+        fpg_verify_product(shipped("e4m3"), test_device(), route, &pins, fault, sizeof fault);
     if (!is_model() && (status == FPG_UNAVAILABLE || status == FPG_UNSUPPORTED)) {
         printf("skipped: %s\n", fpg_last_error());
         return SKIPPED;

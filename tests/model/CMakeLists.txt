@@ -10,8 +10,9 @@ else() # a GPU faults on a misaligned access
     string(APPEND compiler " -fsanitize=alignment -fsanitize-undefined-trap-on-error -nostdlib")
 endif()
 
-add_library(gpu_model SHARED block.c contexts.c cublaslt.c fiber.c instructions.c modules.c nvrtc.c
-                             streams.c ${PROJECT_SOURCE_DIR}/runtime/core/files.c)
+add_library(gpu_model SHARED barriers.c block.c contexts.c copies.c cublaslt.c fiber.c
+                             instructions.c modules.c nvrtc.c streams.c tma.c wgmma.c
+                             ${PROJECT_SOURCE_DIR}/runtime/core/files.c)
 target_link_libraries(gpu_model PRIVATE fpgen_internal pthread ${CMAKE_DL_LIBS} m)
 target_compile_options(gpu_model PRIVATE -O2)
 target_link_options(gpu_model PRIVATE LINKER:-Bsymbolic)

@@ -14,6 +14,7 @@ enum {
 typedef struct {
     int compute;
     int32_t transposes[2];
+    int8_t skips_promotion;
 } matmul;
 
 typedef struct {
@@ -53,6 +54,11 @@ int cublasLtMatmulDescInit_internal(void *m, size_t bytes, int compute_type, int
 }
 
 int cublasLtMatmulDescSetAttribute(void *m, int attribute, const void *value, size_t bytes) {
+    if (attribute == FPG_CUBLASLT_MATMUL_DESC_FAST_ACCUM) {
+        MODEL_REQUIRE(bytes == 1);
+        ((matmul *)m)->skips_promotion = *(const int8_t *)value;
+        return 0;
+    }
     const int operand = attribute - FPG_CUBLASLT_MATMUL_DESC_TRANSA;
     MODEL_REQUIRE(bytes == 4 && (operand == 0 || operand == 1));
     memcpy(&((matmul *)m)->transposes[operand], value, bytes);
@@ -120,7 +126,7 @@ static bool is_supported(const product *p) {
     const bool needs_ampere =
         l[0].type == FPG_CUDA_R_16BF || p->how.compute == FPG_CUBLAS_COMPUTE_32F_FAST_TF32;
     return l[0].type == l[1].type && (l[3].type == l[0].type || l[3].type == FPG_CUDA_R_32F) &&
-           (!needs_ampere || model_architecture() >= 80);
+           (!needs_ampere || model_architecture() >= 80) && !p->how.skips_promotion;
 }
 
 static product product_of(const void *m, const void *a, const void *b, const void *c,

@@ -40,6 +40,11 @@ uint32_t model_encode(float value, int exponent_bits, int mantissa_bits) {
     return (signbit(value) ? sign : 0) | (code < infinity ? code : infinity);
 }
 
+uint32_t model_multiply_bf16_pairs(uint32_t a, uint32_t b) {
+    return model_encode(float_of(a << 16) * float_of(b << 16), 8, 7) |
+           model_encode(float_of(a & 0xFFFF0000) * float_of(b & 0xFFFF0000), 8, 7) << 16;
+}
+
 static void load_matrices(bool transposed, model_lane *const lanes[32]) {
     for (int matrix = 0; matrix < 4; matrix++) {
         uint16_t m[8][8];
@@ -71,7 +76,7 @@ static void unpack(model_operation operation, uint32_t bits, int lane, int half,
 }
 
 // Tensor cores truncate their sums.
-static float truncated(double sum) {
+float model_truncated(double sum) {
     const float nearest = (float)sum;
     return isfinite(nearest) && fabsf(nearest) > fabs(sum) ? nextafterf(nearest, 0) : nearest;
 }
@@ -93,7 +98,7 @@ static void multiply(model_operation operation, model_lane *const lanes[32]) {
             for (int k = 0; k < 16; k++) {
                 sum += a[lane / 4 + i / 2 * 8][k] * b[lane % 4 * 2 + i % 2][k];
             }
-            lanes[lane]->sums[i] = truncated(sum);
+            lanes[lane]->sums[i] = model_truncated(sum);
         }
     }
 }

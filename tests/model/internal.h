@@ -18,8 +18,38 @@
 // FPGEN_MODEL_ARCH, or 90.
 int model_architecture(void);
 
-void model_run_grid(const model_kernel *launched, const void *launched_job,
-                    const uint32_t blocks[3], uint32_t thread_count, size_t shared_bytes);
+enum {
+    MODEL_LARGEST_CLUSTER = 2,
+    MODEL_MOST_THREADS = 1024 // of a cluster
+};
+
+typedef struct model_launch {
+    const model_kernel *kernel;
+    const void *job;
+    uint32_t blocks[3], cluster, threads, shared_bytes;
+} model_launch;
+
+void model_run_grid(const model_launch *launched);
+
+// The running thread, counted through its cluster.
+uint32_t model_thread_index(void);
+
+void model_require_shared(const uint8_t *address, size_t bytes, size_t alignment);
+
+// The 128-byte swizzle, of an offset from a multiple of 1024.
+static inline size_t model_swizzled(size_t offset) {
+    return offset ^ (offset >> 3 & 0x70);
+}
+
+uint32_t model_phase_of(const uint8_t *address);
+
+// Ends the oldest load by TMA. False if there is none.
+bool model_deliver_load(void);
+
+// Whether the running thread has started any that it has not waited for.
+bool model_has_copies(void);
+bool model_has_stores(void);
+bool model_has_products(void);
 
 // Puts a copy of `argument` on a stream of the current context. Returns a CUresult.
 int model_enqueue(void *stream, void (*work)(const void *argument), const void *argument,

@@ -40,6 +40,34 @@ typedef struct model_lane {
     float sums[4];
 } model_lane;
 
+enum {
+    MODEL_SHARED_BASE = 1024 // the address of a block's first byte, as on sm_90
+};
+
+typedef enum model_type {
+    MODEL_E4M3,
+    MODEL_E5M2,
+    MODEL_INT8,
+    MODEL_FP16,
+    MODEL_BF16,
+    MODEL_TF32
+} model_type;
+
+typedef struct model_operand {
+    uint64_t descriptor;
+    model_type type;
+    bool is_turned;
+} model_operand;
+
+// One lane's part in a wgmma.
+typedef struct model_wgmma {
+    model_operand a, b;
+    const uint32_t *registers; // of A, or NULL
+    void *sums;
+    int columns;
+    bool adds;
+} model_wgmma;
+
 const model_position *model_where(void);
 void model_sync_block(void);
 void model_join_warp(model_operation operation, model_lane *lane);
@@ -47,10 +75,30 @@ void model_copy_async(uint8_t *shared, const uint8_t *global, uint32_t bytes, ui
 void model_commit_copies(void);
 void model_wait_for_copies(int pending);
 
+void model_sync_cluster(void);
+uint8_t *model_in_block(const uint8_t *shared, uint32_t rank);
+void model_init_barrier(uint8_t *address, uint32_t arrivals);
+void model_count_at(uint8_t *address, uint32_t arrivals, int32_t bytes);
+void model_wait_out_phase(const uint8_t *barrier, uint32_t parity);
+
+void model_load_box(uint8_t *shared, const void *map, const uint32_t corner[3], uint8_t *barrier,
+                    uint32_t blocks);
+void model_load_bytes(uint8_t *shared, const uint8_t *global, uint32_t bytes, uint8_t *barrier);
+void model_fence_for_tma(void);
+void model_store_box(const void *map, const uint32_t corner[3], const uint8_t *shared);
+void model_wait_for_stores(int pending);
+
+void model_begin_products(void);
+void model_start_product(const model_wgmma *product);
+void model_commit_products(void);
+void model_wait_for_products(int pending);
+
 // The arithmetic of the instructions, after the PTX manual.
 void model_compute(model_operation operation, model_lane *const lanes[32]);
 double model_decode(uint32_t bits, int exponent_bits, int mantissa_bits);
 uint32_t model_encode(float value, int exponent_bits, int mantissa_bits);
+uint32_t model_multiply_bf16_pairs(uint32_t a, uint32_t b);
+float model_truncated(double sum);
 
 #ifdef __cplusplus
 }

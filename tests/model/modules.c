@@ -7,7 +7,7 @@
 #include "driver.h"
 
 enum {
-    MOST_MODULES = 1024,
+    MOST_MODULES = 4096,
     DEFAULT_SHARED_BYTES = 48 * 1024
 };
 
@@ -20,9 +20,8 @@ typedef struct {
 } module;
 
 typedef struct {
-    const model_kernel *kernel;
-    uint32_t blocks[3], threads, shared_bytes;
-    max_align_t job[16];
+    model_launch grid;
+    uint8_t job[1024];
 } launch;
 
 static module modules[MOST_MODULES];
@@ -72,7 +71,10 @@ int cuFuncSetAttribute(void *function, int attribute, int value) {
 
 static void run_launch(const void *argument) {
     const launch *l = argument;
-    model_run_grid(l->kernel, l->job, l->blocks, l->threads, l->shared_bytes);
+    _Alignas(64) uint8_t job[sizeof l->job];
+    model_launch grid = l->grid;
+    grid.job = memcpy(job, l->job, sizeof job);
+    model_run_grid(&grid);
 }
 
 // FPGEN_MODEL_MOST_BLOCKS shrinks every side of a grid, as the hardware's limits do for huge jobs.
@@ -89,15 +91,19 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
     if (!model_current_context() || m->context != model_current_context()->id) {
         return INVALID_HANDLE;
     }
-    if (grid_x - 1 >= INT32_MAX || grid_y - 1 >= 0xFFFF || grid_z - 1 >= 0xFFFF || extra ||
-        block_x > m->kernel->most_threads || block_y * block_z != 1 ||
-        shared_bytes > m->most_shared_bytes) {
+    const uint32_t *declared = dlsym(m->library, "model_cluster_blocks");
+    const uint32_t cluster = declared ? *declared : 1;
+    if (grid_x % cluster || grid_x - 1 >= INT32_MAX || grid_y - 1 >= 0xFFFF ||
+        grid_z - 1 >= 0xFFFF || extra || block_x > m->kernel->most_threads ||
+        block_y * block_z != 1 || shared_bytes > m->most_shared_bytes) {
         return INVALID_VALUE;
     }
-    launch l = {.kernel = m->kernel,
-                .blocks = {limited(grid_x), limited(grid_y), limited(grid_z)},
-                .threads = block_x,
-                .shared_bytes = shared_bytes};
+    launch l = {
+        .grid = {.kernel = m->kernel,
+                 .blocks = {limited(grid_x / cluster) * cluster, limited(grid_y), limited(grid_z)},
+                 .cluster = cluster,
+                 .threads = block_x,
+                 .shared_bytes = shared_bytes}};
     MODEL_REQUIRE(m->kernel->job_bytes <= sizeof l.job);
     memcpy(l.job, parameters[0], m->kernel->job_bytes);
     return model_enqueue(stream, run_launch, &l, sizeof l);

@@ -3,6 +3,10 @@
 
 #include "ptx.cuh"
 
+inline uint32_t fpg_shared_address(const uint8_t *shared) {
+    return MODEL_SHARED_BASE + (uint32_t)(shared - fpg_shared_memory());
+}
+
 template <int BYTES>
 void fpg_copy_async(uint8_t *shared, const uint8_t *global, uint32_t present) {
     static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16);
@@ -23,6 +27,10 @@ void fpg_load_matrices(uint32_t (&m)[4], const uint8_t *row) {
     model_lane lane = {row, {}, {}, {}};
     model_join_warp(TRANSPOSED ? MODEL_LOAD_TRANSPOSED : MODEL_LOAD_MATRICES, &lane);
     __builtin_memcpy(m, lane.a, sizeof m);
+}
+
+inline uint32_t fpg_multiply_bf16_pairs(uint32_t a, uint32_t b) {
+    return model_multiply_bf16_pairs(a, b);
 }
 
 template <model_operation OPERATION>

@@ -12,6 +12,7 @@
 extern "C" {
 #include "cuda/cublaslt.h"
 #include "cuda/nvrtc.h"
+#include "tiles.h"
 }
 
 // Each parameter travels in an integer register of the same width.
@@ -38,6 +39,7 @@ FPG_DRIVER_CONSTANTS(SAME_VALUE)
 FPG_LT_CONSTANTS(SAME_VALUE)
 
 static_assert(std::is_same_v<fpg_stream, CUstream>);
+static_assert(sizeof(fpg_tensor_map) == sizeof(CUtensorMap));
 static_assert(sizeof(fpg_lt_algorithm) == sizeof(cublasLtMatmulHeuristicResult_t));
 static_assert(offsetof(fpg_lt_algorithm, state) ==
               offsetof(cublasLtMatmulHeuristicResult_t, state));
@@ -58,7 +60,7 @@ static bool has_current_names() {
 // The real library builds descriptors without a GPU, and can be asked what it understood.
 static bool takes_our_descriptors() {
     const fpg_lt *lt = nullptr;
-    fpg_lt_product product = {FPG_IN_E4M3, FPG_IN_E5M2, FPG_IN_BF16, {}};
+    fpg_lt_product product = {FPG_IN_E4M3, FPG_IN_E5M2, FPG_IN_BF16, true, {}};
     product.job.shape = {3, 5, 32};
     product.job.depth = 48;
     product.job.a = {nullptr, 64, 320, false, nullptr};
@@ -71,14 +73,18 @@ static bool takes_our_descriptors() {
     }
     int32_t transposition = 0;
     int64_t batch_offset = 0;
+    int8_t skips_promotion = 0;
     size_t written = 0;
+    cublasLtMatmulDescGetAttribute(reinterpret_cast<cublasLtMatmulDesc_t>(&d.matmul),
+                                   CUBLASLT_MATMUL_DESC_FAST_ACCUM, &skips_promotion,
+                                   sizeof skips_promotion, &written);
     cublasLtMatmulDescGetAttribute(reinterpret_cast<cublasLtMatmulDesc_t>(&d.matmul),
                                    CUBLASLT_MATMUL_DESC_TRANSA, &transposition,
                                    sizeof transposition, &written);
     cublasLtMatrixLayoutGetAttribute(reinterpret_cast<cublasLtMatrixLayout_t>(&d.d),
                                      CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &batch_offset,
                                      sizeof batch_offset, &written);
-    return transposition == CUBLAS_OP_T && batch_offset == 240;
+    return transposition == CUBLAS_OP_T && batch_offset == 240 && skips_promotion == 1;
 }
 
 int main() {

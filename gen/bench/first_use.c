@@ -1,0 +1,87 @@
+// The time to a first result. Each format here has a name of its own, so nothing is in memory.
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bench/bench.h"
+#include "cuda/cast.h"
+
+enum {
+    SIDE = 4096
+};
+
+static fpg_status new_format(const char *name, const fpg_format **format) {
+    const fpg_float_spec spec = {
+        .size = sizeof spec, .name = name, .exponent_bits = 3, .mantissa_bits = 4};
+    return fpg_float_format(&spec, format);
+}
+
+static fpg_status prepare_cast(const fpg_format *format) {
+    const fpg_tensor source = fpg_matrix(FPG_CUDA, NULL, fpg_f32(), SIDE, SIDE);
+    const fpg_tensor destination = fpg_matrix(FPG_CUDA, NULL, format, SIDE, SIDE);
+    return fpg_cast_prepare(&source, &destination, NULL);
+}
+
+static fpg_status make_plan(const fpg_format *format) {
+    const fpg_tensor a = fpg_matrix(FPG_CUDA, NULL, format, SIDE, SIDE);
+    const fpg_tensor b = fpg_transpose(a);
+    const fpg_gemm_args args = {.size = sizeof args, .a = &a, .b = &b, .d = &a};
+    fpg_gemm_plan *plan = NULL;
+    const fpg_status status = fpg_gemm_plan_create(&args, NULL, &plan);
+    fpg_gemm_plan_destroy(plan);
+    return status;
+}
+
+static fpg_status put_cast_on_disk(const fpg_gpu *gpu, void *format) {
+    fpg_gpu absent = *gpu;
+    absent.driver = NULL;
+    absent.context = ~gpu->context;
+    fpg_gpu_cast cast;
+    return fpg_gpu_cast_load(&absent, fpg_f32(), format, false, &cast);
+}
+
+static fpg_status time_all(fpg_bench *bench) {
+    static const struct {
+        const char *work, *format;
+        fpg_status (*use)(const fpg_format *format);
+        bool is_on_disk;
+        double limit;
+    } uses[] = {
+        {"first use of a cast", "first_cast", prepare_cast, false, 300},
+        {"first use of a GEMM", "first_gemm", make_plan, false, 2000},
+        {"first use of a cast in the disk cache", "cached_cast", prepare_cast, true, 10},
+    };
+    for (size_t i = 0; i < FPG_COUNT(uses); i++) {
+        const fpg_format *format = NULL;
+        FPG_TRY(new_format(uses[i].format, &format));
+        FPG_TRY(uses[i].is_on_disk ? fpg_on_gpu(NULL, put_cast_on_disk, (void *)format) : FPG_OK);
+        const double start = fpg_now();
+        FPG_TRY(uses[i].use(format));
+        const double milliseconds = 1e3 * (fpg_now() - start);
+        fpg_bench_row row = {
+            .baseline = "the limit", .unit = "ms", .target = 1, .is_duration = true};
+        snprintf(row.work, sizeof row.work, "%s", uses[i].work);
+        fpg_print_row(bench, &row, milliseconds, uses[i].limit);
+    }
+    return FPG_OK;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void)status;
+    (void)type;
+    (void)place;
+    return remove(path);
+}
+
+// It leaves FPGEN_CACHE_DIR changed, so it runs last.
+fpg_status fpg_bench_first_use(fpg_bench *bench) {
+    char folder[] = P_tmpdir "/fpgen-XXXXXX";
+    if (!mkdtemp(folder) || setenv("FPGEN_CACHE_DIR", folder, 1) != 0) {
+        return FPG_FAIL(FPG_UNAVAILABLE, "cannot make %s: %s", folder, strerror(errno));
+    }
+    const fpg_status status = time_all(bench);
+    nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
+    return status;
+}

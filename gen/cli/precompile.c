@@ -1,0 +1,161 @@
+// Fills the kernel cache for a GPU that need not be there.
+#include <stdlib.h>
+
+#include <fpgen/spec.h>
+
+#include "cli/cli.h"
+#include "cuda/architecture.h"
+#include "cuda/cache.h"
+#include "cuda/gemm.h"
+#include "cuda/weights.h"
+
+typedef struct {
+    const char *architecture, *activations, *output, *bias;
+    int layout, accumulation;
+    bool fuses;
+} request;
+
+static const char *const layouts[] = {"nt", "nn", "tn", "tt", NULL};
+static const char *const accumulations[] = {[FPG_ACCUMULATE_DEFAULT] = "default",
+                                            [FPG_ACCUMULATE_FAST] = "fast",
+                                            [FPG_ACCUMULATE_EXACT] = "exact",
+                                            NULL};
+
+// -1 if it is none of them.
+static int index_of(const char *word, const char *const *words) {
+    for (int i = 0; words[i]; i++) {
+        if (strcmp(word, words[i]) == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+static fpg_status load_casts(const fpg_gpu *gpu, const fpg_format *wide, const fpg_format *format,
+                             bool fuses) {
+    static float present; // a kernel depends only on which pointers there are
+    const fpg_cast_call calls[] = {
+        {.from = wide, .to = format},
+        {.from = format, .to = wide},
+        {.from = wide, .to = format, .job.source.transposed = true},
+        {.from = wide, .to = format, .job.destination.scale = &present},
+        {.from = wide, .to = format, .job = {.destination.scale = &present, .amax = &present}},
+        {.from = format, .to = wide, .job.source.scale = &present},
+        {.from = wide, .through = format, .to = wide},
+        {.from = wide, .through = format, .to = wide, .job.through_scale = &present},
+    };
+    for (size_t i = 0; i < (fuses ? FPG_COUNT(calls) : 2); i++) {
+        FPG_TRY(fpg_gpu_cast_preload(gpu, &calls[i]));
+    }
+    return FPG_OK;
+}
+
+// Weights are K-major, whatever the layout of the B that they were made from.
+static fpg_status load_weights(const fpg_gpu *gpu, fpg_gemm_call call) {
+    fpg_packing packing;
+    FPG_TRY(fpg_choose_packing(gpu->architecture, call.formats.a, call.formats.b, &packing));
+    if (packing.width) {
+        fpg_kernel kernel;
+        FPG_TRY(fpg_load_packing_kernel(gpu, &packing, false, &kernel));
+    } else {
+        const fpg_format *copy = NULL;
+        fpg_gpu_cast cast;
+        FPG_TRY(fpg_format_with(call.formats.b, FPG_ROUND_DEFAULT, FPG_SATURATE_OFF, &copy));
+        FPG_TRY(fpg_gpu_cast_load(gpu, call.formats.b, copy, !call.job.b.transposed, &cast));
+    }
+    call.is_packed = packing.width > 0;
+    call.job.b.transposed = true;
+    return fpg_gpu_gemm_preload(gpu, &call);
+}
+
+static fpg_status load_all(const fpg_gpu *gpu, const request *r, fpg_gemm_call call,
+                           const fpg_format *format) {
+    const fpg_format *wide[] = {fpg_f32(), NULL, NULL};
+    FPG_TRY(fpg_format_load("bf16", &wide[1]));
+    FPG_TRY(fpg_format_load("fp16", &wide[2]));
+    for (size_t i = 0; i < FPG_COUNT(wide); i++) {
+        FPG_TRY(load_casts(gpu, wide[i], format, r->fuses));
+    }
+    call.formats.a = r->activations ? call.formats.a : format;
+    call.formats.b = format;
+    FPG_TRY(fpg_gpu_gemm_preload(gpu, &call));
+    return r->activations ? load_weights(gpu, call) : FPG_OK;
+}
+
+static bool load_if_named(const char *name, const fpg_format **format) {
+    fpg_spec spec = {0};
+    if (name && fpg_load_spec(name, &spec, stderr) != FPG_OK) {
+        return false;
+    }
+    *format = name ? spec.format : *format;
+    free(spec.description);
+    return true;
+}
+
+static fpg_exit precompile(const request *r, const fpg_spec *specs, int count) {
+    const char *layout = layouts[r->layout];
+    fpg_gemm_call call = {
+        .formats.d = fpg_f32(),
+        .job = {.a.transposed = layout[0] == 't', .b.transposed = layout[1] == 't'},
+        .accumulation = (fpg_accumulation)r->accumulation,
+    };
+    fpg_gpu gpu;
+    if (fpg_absent_gpu(r->architecture, &gpu) != FPG_OK) {
+        return fpg_usage_error("%s", fpg_last_error());
+    }
+    if (!load_if_named(r->activations, &call.formats.a) ||
+        !load_if_named(r->output, &call.formats.d) || !load_if_named(r->bias, &call.formats.bias)) {
+        return FPG_EXIT_FAILED;
+    }
+    for (int i = 0; i < count; i++) {
+        if (load_all(&gpu, r, call, specs[i].format) != FPG_OK) {
+            return fpg_failure("%s", fpg_last_error());
+        }
+        char *folder = fpg_cache_folder();
+        printf("%s: the kernels for sm_%d are in %s\n", specs[i].format->description.name,
+               gpu.architecture, folder ? folder : "the cache");
+        free(folder);
+    }
+    return FPG_EXIT_OK;
+}
+
+fpg_exit fpg_precompile_verb(int argc, char **argv) {
+    static const struct option options[] = {{"arch", required_argument, NULL, 'a'},
+                                            {"activations", required_argument, NULL, 'x'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"bias", required_argument, NULL, 'b'},
+                                            {"layout", required_argument, NULL, 'l'},
+                                            {"accumulation", required_argument, NULL, 's'},
+                                            {"fused", no_argument, NULL, 'f'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    request r = {0};
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (!strchr("axoblsf", option)) {
+            return fpg_other_option(option, argv);
+        }
+        r.architecture = option == 'a' ? optarg : r.architecture;
+        r.activations = option == 'x' ? optarg : r.activations;
+        r.output = option == 'o' ? optarg : r.output;
+        r.bias = option == 'b' ? optarg : r.bias;
+        r.layout = option == 'l' ? index_of(optarg, layouts) : r.layout;
+        r.accumulation = option == 's' ? index_of(optarg, accumulations) : r.accumulation;
+        r.fuses |= option == 'f';
+    }
+    if (r.layout < 0 || r.accumulation < 0) {
+        return fpg_usage_error(r.layout < 0 ? "--layout is nt, nn, tn or tt"
+                                            : "--accumulation is default, fast or exact");
+    }
+    const int count = argc - optind;
+    if (!r.architecture || count == 0) {
+        return fpg_usage_error(count ? "name the architecture, as in --arch sm_90"
+                                     : "name at least one format to compile kernels for");
+    }
+    fpg_spec *specs = fpg_load_specs(argv + optind, count);
+    if (!specs) {
+        return FPG_EXIT_FAILED;
+    }
+    const fpg_exit status = precompile(&r, specs, count);
+    fpg_free_specs(specs, count);
+    return status;
+}

@@ -1,0 +1,50 @@
+// cp.async. A copy delivers only at the wait that covers it.
+#include <string.h>
+
+#include "internal.h"
+
+enum {
+    MOST_COPIES = 256
+};
+
+typedef struct {
+    uint8_t *shared;
+    const uint8_t *global;
+    uint32_t bytes, present;
+    int group;
+} copy;
+
+typedef struct {
+    copy copies[MOST_COPIES];
+    int count, open_group;
+} queue;
+
+static queue queues[MODEL_MOST_THREADS];
+
+void model_copy_async(uint8_t *shared, const uint8_t *global, uint32_t bytes, uint32_t present) {
+    queue *q = &queues[model_thread_index()];
+    model_require_shared(shared, bytes, bytes);
+    MODEL_REQUIRE((uintptr_t)global % bytes == 0 && present <= bytes && q->count < MOST_COPIES);
+    memset(shared, 0xFF, bytes);
+    q->copies[q->count++] = (copy){shared, global, bytes, present, q->open_group};
+}
+
+void model_commit_copies(void) {
+    queues[model_thread_index()].open_group++;
+}
+
+void model_wait_for_copies(int pending) {
+    queue *q = &queues[model_thread_index()];
+    int done = 0;
+    for (; done < q->count && q->copies[done].group < q->open_group - pending; done++) {
+        const copy *c = &q->copies[done];
+        memset(c->shared, 0, c->bytes);
+        memcpy(c->shared, c->global, c->present);
+    }
+    q->count -= done;
+    memmove(q->copies, q->copies + done, (size_t)q->count * sizeof(copy));
+}
+
+bool model_has_copies(void) {
+    return queues[model_thread_index()].count > 0;
+}

@@ -1,0 +1,146 @@
+// Tensor maps, as strict as the driver's manual, and the copies that use them.
+#include <string.h>
+
+#include "driver.h"
+
+enum {
+    LINE_BYTES = 128,
+    MOST_LOADS = 256,
+    MOST_STORES = 4
+};
+
+typedef struct {
+    uint8_t *data;
+    uint64_t sizes[3], strides[3];
+    uint32_t lines;
+} tensor_map;
+
+// A run of bytes has no lines in its map.
+typedef struct {
+    tensor_map map;
+    uint32_t corner[3];
+    uint32_t bytes;
+    uint8_t *shared, *barrier;
+} transfer;
+
+typedef struct {
+    transfer stores[MOST_STORES];
+    int count;
+    bool has_fenced;
+} outgoing;
+
+static transfer loads[MOST_LOADS];
+static unsigned first_load, end_load;
+static outgoing outgoings[MODEL_MOST_THREADS];
+
+int cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *data, const uint64_t *sizes,
+                           const uint64_t *strides, const uint32_t *box, const uint32_t *steps,
+                           int interleave, int swizzle, int promotion, int fill) {
+    MODEL_REQUIRE(type <= FPG_CU_TENSOR_MAP_DATA_TYPE_UINT32 && rank == 3 && box[2] == 1);
+    MODEL_REQUIRE(swizzle == FPG_CU_TENSOR_MAP_SWIZZLE_128B && box[0] << type == LINE_BYTES);
+    MODEL_REQUIRE(interleave == 0 && fill == 0 && promotion <= 3);
+    bool is_valid = model_current_context() && model_architecture() >= 90 && data &&
+                    (uintptr_t)map % 64 == 0 && (uintptr_t)data % 16 == 0;
+    for (int i = 0; i < 3; i++) {
+        is_valid &= sizes[i] - 1 <= UINT32_MAX && box[i] - 1 < 256 && steps[i] == 1;
+        is_valid &= i == 2 || (strides[i] % 16 == 0 && strides[i] - 1 < (UINT64_C(1) << 40) - 1);
+    }
+    const tensor_map encoded = {
+        data, {sizes[0], sizes[1], sizes[2]}, {1u << type, strides[0], strides[1]}, box[1]};
+    memcpy(map, &encoded, sizeof encoded);
+    return is_valid ? 0 : INVALID_VALUE;
+}
+
+static transfer box_at(const void *map, const uint32_t corner[3], uint8_t *shared) {
+    transfer t = {.corner = {corner[0], corner[1], corner[2]}, .shared = shared};
+    memcpy(&t.map, map, sizeof t.map);
+    t.bytes = t.map.lines * LINE_BYTES;
+    MODEL_REQUIRE((uintptr_t)map % 64 == 0 && t.map.lines > 0);
+    MODEL_REQUIRE(corner[0] * t.map.strides[0] % 16 == 0);
+    MODEL_REQUIRE((corner[0] | corner[1] | corner[2]) <= INT32_MAX);
+    model_require_shared(shared, t.bytes, 8 * (size_t)LINE_BYTES);
+    return t;
+}
+
+static void move_box(const transfer *t, bool is_store) {
+    const tensor_map *map = &t->map;
+    const size_t element = map->strides[0];
+    for (size_t byte = 0; byte < t->bytes; byte += element) {
+        const uint64_t at[] = {t->corner[0] + byte % LINE_BYTES / element,
+                               t->corner[1] + byte / LINE_BYTES, t->corner[2]};
+        uint8_t *shared = t->shared + model_swizzled(byte);
+        if (at[0] < map->sizes[0] && at[1] < map->sizes[1] && at[2] < map->sizes[2]) {
+            uint8_t *global =
+                map->data + (at[0] * element + at[1] * map->strides[1] + at[2] * map->strides[2]);
+            memcpy(is_store ? global : shared, is_store ? shared : global, element);
+        } else if (!is_store) {
+            memset(shared, 0, element);
+        }
+    }
+}
+
+static void start_load(transfer t, uint8_t *barrier) {
+    MODEL_REQUIRE(end_load - first_load < MOST_LOADS);
+    t.barrier = barrier;
+    memset(t.shared, 0xFF, t.bytes);
+    loads[end_load++ % MOST_LOADS] = t;
+}
+
+void model_load_box(uint8_t *shared, const void *map, const uint32_t corner[3], uint8_t *barrier,
+                    uint32_t blocks) {
+    transfer t = box_at(map, corner, shared);
+    for (uint32_t rank = 0; rank < blocks; rank++) {
+        t.shared = blocks > 1 ? model_in_block(shared, rank) : shared;
+        start_load(t, blocks > 1 ? model_in_block(barrier, rank) : barrier);
+    }
+}
+
+void model_load_bytes(uint8_t *shared, const uint8_t *global, uint32_t bytes, uint8_t *barrier) {
+    model_require_shared(shared, bytes, 16);
+    MODEL_REQUIRE(((uintptr_t)global | bytes) % 16 == 0);
+    start_load((transfer){.map.data = (uint8_t *)global, .bytes = bytes, .shared = shared},
+               barrier);
+}
+
+bool model_deliver_load(void) {
+    if (first_load == end_load) {
+        return false;
+    }
+    const transfer *t = &loads[first_load++ % MOST_LOADS];
+    if (t->map.lines) {
+        move_box(t, false);
+    } else {
+        memcpy(t->shared, t->map.data, t->bytes);
+    }
+    model_count_at(t->barrier, 0, -(int32_t)t->bytes);
+    return true;
+}
+
+void model_fence_for_tma(void) {
+    outgoings[model_thread_index()].has_fenced = true;
+}
+
+// Every lane of the warp may have written to the box.
+void model_store_box(const void *map, const uint32_t corner[3], const uint8_t *shared) {
+    outgoing *warp = &outgoings[model_thread_index() & ~31u];
+    for (int lane = 0; lane < 32; lane++) {
+        MODEL_REQUIRE(warp[lane].has_fenced);
+        warp[lane].has_fenced = false;
+    }
+    outgoing *mine = &outgoings[model_thread_index()];
+    MODEL_REQUIRE(mine->count < MOST_STORES);
+    mine->stores[mine->count++] = box_at(map, corner, (uint8_t *)shared);
+}
+
+// A store reads its box only now, so one that was overwritten too early gives wrong results.
+void model_wait_for_stores(int pending) {
+    outgoing *mine = &outgoings[model_thread_index()];
+    while (mine->count > pending) {
+        move_box(&mine->stores[0], true);
+        memmove(mine->stores, mine->stores + 1, (size_t)--mine->count * sizeof(transfer));
+    }
+}
+
+bool model_has_stores(void) {
+    return outgoings[model_thread_index()].count > 0;
+}
