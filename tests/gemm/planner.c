@@ -33,7 +33,7 @@ TEST(hardware_formats_go_straight_to_cublaslt) {
 
 TEST(others_are_cast_to_their_carrier) {
     expect_plan("e3m4", "e3m4", FLIP_B, FPG_ROUTE_VENDOR,
-                "fp16 x fp16, on operands that are first cast");
+                "fp16 x fp16, on exact copies of both operands");
     expect_plan("fp16", "bf16", FLIP_B, FPG_ROUTE_VENDOR,
                 architecture() >= 80 ? "tf32 x tf32" : "f32 x f32");
 }

@@ -1,28 +1,18 @@
-// Products against doubles, on the route that the argument names: `generated` or `vendor`.
-#include "support/products.h"
+// Products against doubles, by the engine that the argument names, as engines.h says.
+#include "engines.h"
 
 #include <math.h>
 
-static fpg_route route;
-static fpg_pins pins;
-
-static const fpg_format *spec_of(fpg_float_spec spec) {
-    const fpg_format *format = NULL;
-    spec.size = sizeof spec;
-    spec.name = "custom";
-    MUST(fpg_float_format(&spec, &format));
-    return format;
-}
-
-// All take the narrow tile, so that a recipe is one kernel.
 static void check_shapes(const recipe *r, uint64_t seed) {
     static const extent extents[] = {{1, 128, 128, 160}, {2, 131, 37, 45}, {3, 1, 1, 1},
                                      {1, 16, 48, 32},    {1, 5, 9, 0},     {1, 0, 4, 4},
                                      {0, 3, 3, 3},       {1, 4, 0, 4}};
     uint64_t state = seed;
-    for (size_t i = 0; i < 2 * FPG_COUNT(extents) - 1; i++) {
+    for (size_t i = 0; takes(r->a, r->b) && i < 2 * FPG_COUNT(extents) - 1; i++) {
         const layout how = i == 0 ? ALIGNED : (layout)((i + seed) % 3);
-        fpg_product p = make_product(r, extents[(i + 1) / 2], how, route, &state);
+        fpg_product p = engine_product(r, extents[(i + 1) / 2], how, &state);
+        p.pins.tile_columns = seed % 2 ? FPG_WIDE_TILE : FPG_NARROW_TILE;
+        p.pins.tile_columns = engine == FPG_BY_MMA ? FPG_NARROW_TILE : p.pins.tile_columns;
         p.alpha = i % 2 ? -0.75f : 1;
         p.beta = i % 3 ? 1.5f : 0;
         p.seed = fpg_next_random(&state);
@@ -88,7 +78,8 @@ TEST(many_tiles_and_panels) {
     setenv("FPGEN_MODEL_MOST_BLOCKS", "3", 1);
     const extent extents[] = {e, {1, 130, 1030, 40}, {1, 128, 512, 130}};
     for (size_t i = 0; i < FPG_COUNT(extents); i++) {
-        const fpg_product p = make_product(&r, extents[i], ALIGNED, route, &state);
+        fpg_product p = engine_product(&r, extents[i], ALIGNED, &state);
+        p.pins.tile_columns = i == 1 ? FPG_NARROW_TILE : FPG_WIDE_TILE;
         assert_product_right(&p);
         fpg_free_product(&p);
     }
@@ -106,8 +97,10 @@ TEST(every_code_enters_exactly) {
         spec_of((fpg_float_spec){.exponent_bits = 2, .mantissa_bits = 1, .bias = 149}),
     };
     for (size_t i = 0; i < FPG_COUNT(formats); i++) {
-        char fault[256];
-        MUST(fpg_verify_product(formats[i], test_device(), route, &pins, fault, sizeof fault));
+        char fault[256] = "";
+        if (takes(formats[i], formats[i])) {
+            MUST(fpg_verify_product(formats[i], test_device(), route, &pins, fault, sizeof fault));
+        }
         assert_string_equal(fault, "");
     }
 }
@@ -115,7 +108,7 @@ TEST(every_code_enters_exactly) {
 TEST(edges_are_right_and_padding_is_not_read) {
     uint64_t state = 1;
     const recipe r = {shipped("e4m3"), shipped("e4m3"), fpg_f32(), .flips = FLIP_B};
-    const fpg_product p = make_product(&r, (extent){1, 3, 5, 17}, ALIGNED, route, &state);
+    const fpg_product p = engine_product(&r, (extent){1, 3, 5, 17}, ALIGNED, &state);
     for (int64_t k = 0; k < 17; k++) {
         for (int64_t i = 0; i < 5; i++) {
             set_value(&p.a, i % 3, k, (double)(i % 3 + 1));
@@ -136,7 +129,7 @@ TEST(long_fp8_sums_do_not_drift) {
     uint64_t state = 1;
     for (size_t i = 0; i < (is_model() ? 1 : FPG_COUNT(partners)); i++) {
         const recipe r = {shipped("e5m2"), shipped(partners[i]), fpg_f32(), .flips = FLIP_B};
-        const fpg_product p = make_product(&r, (extent){1, 1, 16, 8192}, DENSE, route, &state);
+        const fpg_product p = engine_product(&r, (extent){1, 1, 16, 8192}, DENSE, &state);
         for (int64_t k = 0; k < 8192; k++) {
             set_value(&p.a, 0, k, 1.0 / 32);
             set_value(&p.b, k, 0, 3);
@@ -152,7 +145,7 @@ TEST(the_result_is_rounded_once) {
     uint64_t state = 1;
     const recipe r = {shipped("bf16"), shipped("bf16"), shipped("bf16"), .bias = shipped("bf16"),
                       .flips = FLIP_B};
-    const fpg_product p = make_product(&r, (extent){1, 1, 1, 2}, ALIGNED, route, &state);
+    const fpg_product p = engine_product(&r, (extent){1, 1, 1, 2}, ALIGNED, &state);
     for (int64_t k = 0; k < 2; k++) {
         set_value(&p.a, 0, k, 1);
         set_value(&p.b, k, 0, k ? 0x1p-8 : 1);
@@ -168,7 +161,7 @@ TEST(nan_and_inf_propagate_but_not_from_an_unused_c) {
     const recipe r = {shipped("e2m1"), shipped("e5m2"), shipped("bf16"), shipped("bf16"), NULL,
                       FLIP_B};
     for (int alpha = 0; alpha < 2; alpha++) {
-        fpg_product p = make_product(&r, (extent){1, 2, 16, 32}, DENSE, route, &state);
+        fpg_product p = engine_product(&r, (extent){1, 2, 16, 32}, DENSE, &state);
         p.alpha = (float)alpha;
         p.beta = 0;
         set_value(&p.a, 0, 3, 1);
@@ -189,7 +182,7 @@ TEST(nan_and_inf_propagate_but_not_from_an_unused_c) {
 TEST(the_check_sees_a_wrong_last_bit) {
     uint64_t state = 1;
     const recipe r = {shipped("fp16"), shipped("fp16"), shipped("fp16"), .flips = FLIP_B};
-    const fpg_product p = make_product(&r, (extent){1, 1, 1, 1}, DENSE, route, &state);
+    const fpg_product p = engine_product(&r, (extent){1, 1, 1, 1}, DENSE, &state);
     char fault[256];
     set_value(&p.a, 0, 0, 3);
     set_value(&p.b, 0, 0, 5);
@@ -200,14 +193,7 @@ TEST(the_check_sees_a_wrong_last_bit) {
 }
 
 int main(int argc, char **argv) {
-    route = argc > 1 && strcmp(argv[1], "vendor") == 0 ? FPG_ROUTE_VENDOR : FPG_ROUTE_GENERATED;
-    char fault[256];
-    const fpg_status status =
-        fpg_verify_product(shipped("e4m3"), test_device(), route, &pins, fault, sizeof fault);
-    if (!is_model() && (status == FPG_UNAVAILABLE || status == FPG_UNSUPPORTED)) {
-        printf("skipped: %s\n", fpg_last_error());
-        return SKIPPED;
-    }
+    choose_engine(argc, argv);
     RUN_TESTS(CASE(every_carrier_in_every_transposition), CASE(mixed_formats_with_every_term),
               CASE(a_format_without_zero), CASE(random_formats), CASE(many_tiles_and_panels),
               CASE(every_code_enters_exactly), CASE(edges_are_right_and_padding_is_not_read),

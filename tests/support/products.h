@@ -21,6 +21,14 @@ typedef struct extent {
     int64_t batches, m, n, k;
 } extent;
 
+static inline const fpg_format *spec_of(fpg_float_spec spec) {
+    const fpg_format *format = NULL;
+    spec.size = sizeof spec;
+    spec.name = "custom";
+    MUST(fpg_float_format(&spec, &format));
+    return format;
+}
+
 // With random values, alpha = beta = 1, and 0x7F in all spare memory.
 static inline fpg_product make_product(const recipe *r, extent e, layout how, fpg_route route,
                                        uint64_t *state) {

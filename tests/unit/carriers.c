@@ -47,6 +47,36 @@ TEST(the_fastest_that_holds_every_code) {
     }
 }
 
+// Whole numbers within 127 of zero, after a power of two.
+static bool fits_int8(const fpg_format *format, int exponent) {
+    const fpg_reference from = fpg_reference_for(format);
+    for (uint32_t code = 0; code <= format->codec.code_mask; code++) {
+        const double value =
+            ldexp(fpg_reference_decode(&from, code << format->codec.padding_below), exponent);
+        if (!(fabs(value) <= 127) || value != rint(value)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+TEST(int8_wherever_it_holds_every_code) {
+    int count = 0;
+    for (uint64_t seed = 0; seed < 3000; seed++) {
+        const fpg_format *format = random_format(seed);
+        bool fits = false;
+        for (int e = -170; e <= 170 && !fits && fpg_width(&format->description) < 10; e++) {
+            fits = fits_int8(format, e);
+        }
+        fpg_carriers chosen;
+        MUST(fpg_choose_carriers(format, shipped("e2m1"), FPG_KIND(FPG_IN_INT8), &chosen));
+        assert_int_equal(chosen.a.kind == FPG_IN_INT8, fits);
+        assert_true(!fits || fits_int8(format, chosen.a.exponent));
+        count += fits;
+    }
+    assert_true(count > 10);
+}
+
 TEST(known_pairs) {
     static const char *const pairs[][4] = {
         {"e2m1", "e3m2", "e4m3", "e4m3"},      {"e5m2", "e4m3", "e5m2", "e4m3"},
@@ -64,5 +94,6 @@ TEST(known_pairs) {
 }
 
 int main(void) {
-    RUN_TESTS(CASE(the_fastest_that_holds_every_code), CASE(known_pairs));
+    RUN_TESTS(CASE(the_fastest_that_holds_every_code), CASE(int8_wherever_it_holds_every_code),
+              CASE(known_pairs));
 }
