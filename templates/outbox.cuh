@@ -109,7 +109,8 @@ public:
     template <bool TURNED>
     FPG_DEVICE void send_by_groups(const fpg_gemm_job &job, const fpg_place &corner,
                                    uint32_t split) {
-        constexpr uint32_t groups_per_row = (TURNED ? FPG_OUTBOX_ROWS : chunk_columns) / FPG_GROUP;
+        constexpr uint32_t groups_per_row =
+            (TURNED ? (uint32_t)FPG_OUTBOX_ROWS : chunk_columns) / FPG_GROUP;
         constexpr uint32_t pitch = TURNED ? 20 : 40; // floats; a warp's writes meet in no bank
         auto *slab = reinterpret_cast<fpg_access<uint32_t, 1> *>(shared_);
         FPG_NO_UNROLL
