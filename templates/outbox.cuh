@@ -5,7 +5,7 @@
 #pragma once
 
 #include "epilogue.cuh"
-#include "ptx_hopper.cuh"
+#include "ptx_wgmma.cuh"
 #include "work.cuh"
 
 template <class Product, class Sum, int COUNT>
@@ -28,16 +28,26 @@ class fpg_outbox {
         return pair / 2 * 8 + fpg_thread() % 4 * 2;
     }
 
-    // `index` is not a constant, so the chunk that it names is found by comparing.
-    FPG_DEVICE void take(chunk &taken, uint32_t index) const {
-        Sum chosen[2 * pairs] = {};
-        FPG_UNROLL
-        for (uint32_t i = 0; i < chunks; i++) {
+    // `index` is not a constant, so the chunk that it names is found by halving. The pins make that
+    // a few branches, where the compiler would select among all the sums.
+    template <uint32_t FIRST, uint32_t AMONG>
+    FPG_DEVICE void choose(Sum (&chosen)[2 * pairs], uint32_t index) const {
+        if constexpr (AMONG == 1) {
             FPG_UNROLL
-            for (uint32_t j = 0; i == index && j < 2 * pairs; j++) {
-                chosen[j] = sums_[2 * pairs * i + j];
+            for (uint32_t j = 0; j < 2 * pairs; j++) {
+                chosen[j] = sums_[2 * pairs * FIRST + j];
+                fpg_pin(chosen[j]);
             }
+        } else if (index < FIRST + AMONG / 2) {
+            choose<FIRST, AMONG / 2>(chosen, index);
+        } else {
+            choose<FIRST + AMONG / 2, AMONG / 2>(chosen, index);
         }
+    }
+
+    FPG_DEVICE void take(chunk &taken, uint32_t index) const {
+        Sum chosen[2 * pairs];
+        choose<0, chunks>(chosen, index);
         FPG_UNROLL
         for (uint32_t j = 0; j < 2 * pairs; j++) {
             taken[j / 2][j % 2] = (float)chosen[j];

@@ -36,29 +36,54 @@ class fpg_packed_mma_tile {
         return weight_bytes + row * FPG_SLICE_BYTES + (piece ^ row % 8) * 16;
     }
 
-    // Rows past M are left as they are, since they reach only sums that are never stored.
-    FPG_DEVICE void fetch(uint8_t *stage, uint32_t slice) const {
+    // Where a lane finds its part of the warp's next slice.
+    struct cursor {
+        const uint8_t *weights, *activations;
+        int k_left; // from the lane's first activation on
+    };
+
+    FPG_DEVICE cursor first_cursor() const {
         const fpg_gemm_job &gemm = job_.gemm;
         const uint32_t lane = fpg_thread() % 32;
-        const uint8_t *weights = fpg_line(&gemm.b, work_.batch, work_.column / FPG_PACKED_SIDE) +
-                                 (size_t)slice * weight_bytes;
+        const size_t slice = work_.first_slice + fpg_thread() / 32;
+        const size_t k = slice * FPG_PACKED_SIDE + (size_t)(lane % 8 * 8);
+        return {fpg_line(&gemm.b, work_.batch, work_.column / FPG_PACKED_SIDE) +
+                    (slice * weight_bytes + 16 * (size_t)lane),
+                fpg_line(&gemm.a, work_.batch, work_.row + lane / 8) + 2 * k,
+                (int)(gemm.depth - (int64_t)k)};
+    }
+
+    // Rows past M are left as they are, since they reach only sums that are never stored.
+    FPG_DEVICE void fetch_rows(uint8_t *stage, const uint8_t *from, uint32_t present) const {
+        const uint32_t lane = fpg_thread() % 32;
+        const int rows_left = (int)(job_.gemm.shape.rows - work_.row - lane / 8);
+        uint8_t *const places[] = {stage + piece_offset(lane / 8, lane % 8),
+                                   stage + piece_offset(lane / 8 + 4, lane % 8)};
         FPG_UNROLL
-        for (size_t first = 0; first < weight_bytes; first += 512) {
-            const size_t byte = first + 16 * (size_t)lane;
-            fpg_copy_async<16>(stage + byte, weights + byte, 16);
-        }
-        const uint32_t k = slice * FPG_PACKED_SIDE + lane % 8 * 8;
-        const uint32_t present = k < gemm.depth ? 2 * fpg_min((uint32_t)gemm.depth - k, 8) : 0;
-        const uint8_t *from =
-            fpg_line(&gemm.a, work_.batch, work_.row + lane / 8) + (present ? 2 * (size_t)k : 0);
-        const uint32_t rows = (uint32_t)gemm.shape.rows - work_.row;
-        FPG_UNROLL
-        for (uint32_t first = 0; first < Product::tile_rows; first += 4) {
-            if (first + lane / 8 < rows) {
-                fpg_copy_async<16>(stage + piece_offset(first + lane / 8, lane % 8),
-                                   from + first * gemm.a.line_stride, present);
+        for (int i = 0; i < Product::tile_rows / 4; i++, from += 4 * job_.gemm.a.line_stride) {
+            if (4 * i < rows_left) {
+                fpg_copy_async<16>(places[i % 2] + (ptrdiff_t)(i / 2 * 8 * FPG_SLICE_BYTES), from,
+                                   present);
             }
         }
+    }
+
+    // Only the end of K needs the copy that fills with zeros, which takes more instructions.
+    FPG_DEVICE void fetch(uint8_t *stage, cursor &at) const {
+        FPG_UNROLL
+        for (size_t first = 0; first < weight_bytes; first += 512) {
+            fpg_copy_async<16>(stage + 16 * (size_t)(fpg_thread() % 32) + first, at.weights + first,
+                               16);
+        }
+        if (at.k_left >= 8) {
+            fetch_rows(stage, at.activations, 16);
+        } else {
+            const int present = at.k_left > 0 ? 2 * at.k_left : 0;
+            fetch_rows(stage, present ? at.activations : job_.gemm.a.data, (uint32_t)present);
+        }
+        at = {at.weights + (size_t)warps * weight_bytes,
+              at.activations + (size_t)warps * FPG_SLICE_BYTES,
+              at.k_left - (int)warps * FPG_PACKED_SIDE};
     }
 
     FPG_DEVICE void multiply(const uint8_t *stage) {
@@ -123,10 +148,11 @@ public:
     FPG_DEVICE void accumulate() {
         constexpr uint32_t lead = (stages - 1) * warps;
         uint32_t slot = 0;
+        cursor next = first_cursor();
         FPG_NO_UNROLL
         for (uint32_t ahead = fpg_thread() / 32; ahead < work_.slices + lead; ahead += warps) {
             if (ahead < work_.slices) {
-                fetch(stage_at(slot), work_.first_slice + ahead);
+                fetch(stage_at(slot), next);
             }
             fpg_commit_copies();
             slot = slot + 1 == stages ? 0 : slot + 1;
