@@ -65,7 +65,8 @@ public:
 
     static FPG_DEVICE void compute(const fpg_divided_job &job, const fpg_work &work, uint32_t warp,
                                    ring &stages) {
-        float sums[count] = {};
+        float sums[count];
+        fpg_clear_all(sums);
         fpg_weight_pairs even;
         fpg_weight_pairs odd;
         FPG_NO_UNROLL

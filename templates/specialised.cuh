@@ -100,6 +100,16 @@ FPG_DEVICE void fpg_pin_all(Word (&registers)[COUNT]) {
     }
 }
 
+// An initialiser this long may become a loop, which would move the array out of its registers.
+template <class Word, int COUNT>
+FPG_DEVICE void fpg_clear_all(Word (&registers)[COUNT]) {
+    FPG_UNROLL
+    for (Word &word : registers) {
+        word = 0;
+        fpg_pin(word);
+    }
+}
+
 // Starts to copy BOXES boxes of an operand, from `outer` on, which is a row of A or a column of B.
 template <int BOXES, int BLOCKS, int ELEMENT_BYTES, bool TURNED>
 FPG_DEVICE void fpg_load_boxes(uint8_t *shared, const fpg_tensor_map &map, const fpg_view &view,

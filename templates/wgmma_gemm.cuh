@@ -66,7 +66,8 @@ private:
     // for 128 columns of them at a time. The other warpgroup has the tensor cores meanwhile.
     static FPG_DEVICE void accumulate_and_promote(sum (&sums)[count], uint32_t slices,
                                                   size_t a_offset, ring &stages) {
-        sum fresh[64] = {};
+        sum fresh[64];
+        fpg_clear_all(fresh);
         FPG_NO_UNROLL
         for (uint32_t i = 0; i < slices; i++) {
             stages.wait_until_filled();
@@ -103,7 +104,8 @@ public:
 
     static FPG_DEVICE void compute(const fpg_divided_job &job, const fpg_work &work, uint32_t warp,
                                    ring &stages) {
-        sum sums[count] = {};
+        sum sums[count];
+        fpg_clear_all(sums);
         const size_t a_offset = (size_t)(warp / 4) * FPG_BOX_BYTES;
         if constexpr (Product::promotes) {
             accumulate_and_promote(sums, work.slices, a_offset, stages);

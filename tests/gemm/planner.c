@@ -73,8 +73,58 @@ TEST(the_generated_kernel_fits_every_gpu_from_sm_80) {
     fpg_free_product(&p);
 }
 
+static fpg_gemm_plan_info plan_for(const recipe *r, extent e, fpg_route route,
+                                   fpg_gemm_plan **plan) {
+    const fpg_tensor a = fpg_matrix(FPG_CUDA, NULL, r->a, e.m, e.k);
+    const fpg_tensor b = fpg_transpose(fpg_matrix(FPG_CUDA, NULL, r->b, e.n, e.k));
+    const fpg_tensor d = fpg_matrix(FPG_CUDA, NULL, r->d, e.m, e.n);
+    const fpg_gemm_args args = {.size = sizeof args, .a = &a, .b = &b, .d = &d};
+    fpg_gemm_plan_info info = {.size = sizeof info};
+    MUST(fpg_gemm_plan_create(
+        &args, &(fpg_gemm_options){.size = sizeof(fpg_gemm_options), .route = route}, plan));
+    MUST(fpg_gemm_plan_get_info(*plan, &info));
+    return info;
+}
+
+// D is not a hardware type, so cuBLASLt's sums pass through the workspace too.
+TEST(workspace_is_at_most_the_operands_in_their_carrier_and_64_mib) {
+    const recipe r = {shipped("e3m2"), shipped("e3m2"), shipped("e3m2"), .flips = FLIP_B};
+    const extent e = {1, 16384, 16384, 1024};
+    for (int route = 0; route <= FPG_ROUTE_VENDOR; route += architecture() < 80 ? 2 : 1) {
+        fpg_gemm_plan *plan = NULL;
+        const fpg_gemm_plan_info info = plan_for(&r, e, (fpg_route)route, &plan);
+        const int64_t element_bytes = architecture() >= 89 ? 1 : 2;
+        assert_true((int64_t)info.workspace_bytes <=
+                    (e.m + e.n) * e.k * element_bytes + (64 << 20));
+        assert_contains(info.reason, "The cost model gives it");
+        fpg_gemm_plan_destroy(plan);
+    }
+}
+
+// The plan has room to stage one B for all batches, and the run brings three.
+TEST(a_run_that_outgrows_the_workspace_goes_batch_by_batch) {
+    const recipe r = {shipped("e3m4"), shipped("e3m4"), fpg_f32(), .flips = FLIP_B};
+    uint64_t state = 1;
+    fpg_product p = make_product(&r, (extent){3, 8, 16, 32}, DENSE, FPG_ROUTE_VENDOR, &state);
+    free(p.b.block);
+    p.b = laid_out(r.b, 3, 32, 16, true, DENSE, &state);
+    MUST(fpg_fill_random(&p.b, 1));
+    p.b.tensor.batches = 1;
+    fpg_placed_product placed;
+    MUST(fpg_place_product(&p, FPG_CUDA, &placed));
+    p.b.tensor.batches = placed.mirror.b.tensor.batches = 3;
+    MUST(fpg_gemm_run(placed.plan, &placed.args));
+    MUST(fpg_fetch(&placed.mirror.d, &p.d));
+    char fault[256];
+    assert_true(fpg_is_product_right(&p, placed.info.error_bound, INT64_MAX, fault, sizeof fault));
+    fpg_release_product(&placed);
+    fpg_free_product(&p);
+}
+
 int main(void) {
     RUN_TESTS(CASE(hardware_formats_go_straight_to_cublaslt),
               CASE(others_are_cast_to_their_carrier), CASE(a_refusal_takes_the_other_route),
-              CASE(the_generated_kernel_fits_every_gpu_from_sm_80));
+              CASE(the_generated_kernel_fits_every_gpu_from_sm_80),
+              CASE(workspace_is_at_most_the_operands_in_their_carrier_and_64_mib),
+              CASE(a_run_that_outgrows_the_workspace_goes_batch_by_batch));
 }

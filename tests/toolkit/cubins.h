@@ -27,6 +27,10 @@ static inline void compile(char *source) {
                      report);
         }
     }
+    // With fewer, the warpgroups that multiply would wait for their registers for ever.
+    if (strstr(source, "FPG_CLUSTER_KERNEL(fpg_kernel, call")) {
+        assert_contains(report, "Used 168 registers");
+    }
     free(cubin.bytes);
     free(report);
     free(source);

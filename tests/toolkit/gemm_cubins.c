@@ -126,11 +126,20 @@ TEST(random_formats) {
     }
 }
 
-TEST(the_test_of_primitives) {
+static void compile_file(const char *path) {
     char *source = NULL;
     size_t bytes = 0;
-    assert_true(fpg_read_file(TESTS "/gpu/primitives.cu", 1 << 20, &source, &bytes));
-    has_mma() ? compile(source) : free(source);
+    assert_true(fpg_read_file(path, 1 << 20, &source, &bytes));
+    compile(source);
+}
+
+TEST(the_test_of_primitives) {
+    if (has_mma()) {
+        compile_file(TESTS "/gpu/primitives.cu");
+    }
+    if (target_gpu().architecture == FPG_ONLY_FOR_WGMMA) {
+        compile_file(TESTS "/gpu/hopper_primitives.cu");
+    }
 }
 
 int main(int argc, char **argv) {

@@ -92,6 +92,16 @@ TEST(products) {
     expect_bad_run(&placed, args, "M <= 4");
 
     fpg_gemm_plan *plan = NULL;
+    const fpg_gemm_options options[] = {{sizeof *options, .route = (fpg_route)3},
+                                        {sizeof *options, .activation = (fpg_activation)3},
+                                        {sizeof *options, .accumulation = (fpg_accumulation)3},
+                                        {sizeof *options, .reserved = 1}};
+    const char *const faults[] = {"not a route", "not an activation", "not an accumulation mode",
+                                  "must be 0"};
+    for (size_t i = 0; i < FPG_COUNT(options); i++) {
+        assert_refused(fpg_gemm_plan_create(&placed.args, &options[i], &plan), FPG_INVALID_ARGUMENT,
+                       faults[i]);
+    }
     const fpg_tensor wide = WITH(a, format = fpg_f64());
     args.a = &wide;
     assert_refused(fpg_gemm_plan_create(&args, NULL, &plan), FPG_UNSUPPORTED, "f64");
