@@ -30,8 +30,8 @@ private:
         packed.load(stages.stage() + (size_t)(row_bytes + warp * band::bytes));
         packed.decode(weights, needs_fixups);
         FPG_UNROLL
-        for (uint32_t(&step)[4] : weights.steps) {
-            fpg_pin_all(step);
+        for (int k = 0; k < 4; k++) {
+            fpg_pin_all(weights.steps[k]);
         }
         fpg_wait_for_products<0>();
         const uint64_t rows = fpg_describe_operand(stages.stage());

@@ -92,21 +92,21 @@ FPG_DEVICE uint64_t fpg_describe_operand(const uint8_t *start) {
 template <bool TURNED>
 constexpr uint64_t fpg_operand_step = (TURNED ? 16 * FPG_SLICE_BYTES : FPG_SLICE_BYTES / 4) / 16;
 
+// The compiler may leave a range-for rolled, which would move the array out of its registers.
 template <class Word, int COUNT>
 FPG_DEVICE void fpg_pin_all(Word (&registers)[COUNT]) {
     FPG_UNROLL
-    for (Word &word : registers) {
-        fpg_pin(word);
+    for (int i = 0; i < COUNT; i++) {
+        fpg_pin(registers[i]);
     }
 }
 
-// An initialiser this long may become a loop, which would move the array out of its registers.
+// An initialiser this long may stay a loop too.
 template <class Word, int COUNT>
 FPG_DEVICE void fpg_clear_all(Word (&registers)[COUNT]) {
     FPG_UNROLL
-    for (Word &word : registers) {
-        word = 0;
-        fpg_pin(word);
+    for (int i = 0; i < COUNT; i++) {
+        registers[i] = 0;
     }
 }
 
