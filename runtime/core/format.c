@@ -20,11 +20,12 @@ _Static_assert(sizeof(fpg_description) == FPG_NAME_BYTES + 8 * 4 + 4, "padding w
     }
 
 static fpg_format c_float = {.description = C_TYPE(f32, 8, 23)};
-static const fpg_format c_double = {C_TYPE(f64, 11, 52), {.storage_bits = 64}};
+static const fpg_format c_double = {C_TYPE(f64, 11, 52), .codec = {.storage_bits = 64}};
 static fpg_table formats;
 
 static void derive_c_float(void) {
     c_float.codec = fpg_derive_codec(&c_float.description);
+    c_float.shortcuts = fpg_derive_shortcuts(&c_float.codec);
 }
 
 const fpg_format *fpg_f32(void) {
@@ -40,7 +41,8 @@ const fpg_format *fpg_f64(void) {
 fpg_status fpg_intern(const fpg_description *description, const fpg_format **format) {
     const fpg_format *found = fpg_table_find(&formats, description, sizeof *description);
     if (!found) {
-        const fpg_format fresh = {*description, fpg_derive_codec(description)};
+        const fpg_codec codec = fpg_derive_codec(description);
+        const fpg_format fresh = {*description, codec, fpg_derive_shortcuts(&codec)};
         found = fpg_table_add(&formats, description, sizeof *description, &fresh, sizeof fresh);
     }
     if (!found) {

@@ -3,6 +3,7 @@
 
 #include "codec.h"
 #include "core/description.h"
+#include "core/shortcuts.h"
 
 // Keeps every count of bits or bytes inside an int64_t.
 #define FPG_MOST_ELEMENTS (INT64_C(1) << 56)
@@ -10,6 +11,7 @@
 struct fpg_format {
     fpg_description description;
     fpg_codec codec; // for double, only storage_bits is set
+    fpg_shortcuts shortcuts;
 };
 
 fpg_codec fpg_derive_codec(const fpg_description *d);

@@ -2,16 +2,11 @@
 
 #define FPG_LANES 8
 #define FPG_KERNELS fpg_avx2_kernels
+#define X86(name) _mm256_##name
 
-#include "cpu/vectors.h"
+typedef __m256i x86_vector;
 
-FPG_INLINE fpg_lanes fpg_min_lanes(fpg_lanes a, fpg_lanes b) {
-    return (fpg_lanes)_mm256_min_epu32((__m256i)a, (__m256i)b);
-}
-
-FPG_INLINE fpg_lanes fpg_max_lanes(fpg_lanes a, fpg_lanes b) {
-    return (fpg_lanes)_mm256_max_epu32((__m256i)a, (__m256i)b);
-}
+#include "cpu/x86.h"
 
 FPG_INLINE fpg_lanes fpg_select_lanes(fpg_mask mask, fpg_lanes chosen, fpg_lanes otherwise) {
     return (fpg_lanes)_mm256_blendv_ps((__m256)otherwise, (__m256)chosen, (__m256)mask);
@@ -22,7 +17,7 @@ FPG_INLINE fpg_lanes load_8(const uint8_t *from) {
 }
 
 FPG_INLINE fpg_lanes load_16(const uint8_t *from) {
-    return (fpg_lanes)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i_u *)from));
+    return (fpg_lanes)_mm256_cvtepu16_epi32(load_part(from));
 }
 
 FPG_INLINE __m128i narrow(fpg_lanes words) {
@@ -36,7 +31,48 @@ FPG_INLINE void store_8(uint8_t *to, fpg_lanes words) {
 }
 
 FPG_INLINE void store_16(uint8_t *to, fpg_lanes words) {
-    _mm_storeu_si128((__m128i_u *)to, narrow(words));
+    store_part(to, narrow(words));
+}
+
+FPG_INLINE bool any_bit(fpg_lanes lanes) {
+    return !_mm256_testz_si256((__m256i)lanes, (__m256i)lanes);
+}
+
+FPG_INLINE fpg_lanes to_binary16(fpg_lanes a, fpg_lanes b) {
+    return (fpg_lanes)_mm256_setr_m128i(_mm256_cvtps_ph((__m256)a, _MM_FROUND_TO_NEAREST_INT),
+                                        _mm256_cvtps_ph((__m256)b, _MM_FROUND_TO_NEAREST_INT));
+}
+
+FPG_INLINE fpg_lanes load_binary16(const uint8_t *from) {
+    return (fpg_lanes)_mm256_cvtph_ps(load_part(from));
+}
+
+FPG_INLINE fpg_lanes in_order_8(fpg_lanes words) {
+    return (fpg_lanes)_mm256_permutevar8x32_epi32((__m256i)words,
+                                                  _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+FPG_INLINE fpg_lanes out_of_order_8(fpg_lanes words) {
+    return (fpg_lanes)_mm256_permutevar8x32_epi32((__m256i)words,
+                                                  _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+}
+
+FPG_INLINE fpg_lanes in_order_16(fpg_lanes words) {
+    return (fpg_lanes)_mm256_permute4x64_epi64((__m256i)words, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+FPG_INLINE fpg_lanes load_parts(const uint8_t *from, size_t stride) {
+    return (fpg_lanes)_mm256_setr_m128i(load_part(from), load_part(from + stride));
+}
+
+FPG_INLINE void store_parts(uint8_t *to, size_t stride, fpg_lanes lanes) {
+    store_part(to, _mm256_castsi256_si128((__m256i)lanes));
+    store_part(to + stride, _mm256_extracti128_si256((__m256i)lanes, 1));
+}
+
+FPG_INLINE void stream_lanes(uint8_t *to, fpg_lanes lanes) {
+    stream_part(to, _mm256_castsi256_si128((__m256i)lanes));
+    stream_part(to + 16, _mm256_extracti128_si256((__m256i)lanes, 1));
 }
 
 #include "cpu/kernels_text.h"

@@ -2,16 +2,11 @@
 
 #define FPG_LANES 16
 #define FPG_KERNELS fpg_avx512_kernels
+#define X86(name) _mm512_##name
 
-#include "cpu/vectors.h"
+typedef __m512i x86_vector;
 
-FPG_INLINE fpg_lanes fpg_min_lanes(fpg_lanes a, fpg_lanes b) {
-    return (fpg_lanes)_mm512_min_epu32((__m512i)a, (__m512i)b);
-}
-
-FPG_INLINE fpg_lanes fpg_max_lanes(fpg_lanes a, fpg_lanes b) {
-    return (fpg_lanes)_mm512_max_epu32((__m512i)a, (__m512i)b);
-}
+#include "cpu/x86.h"
 
 // Compilers make one masked move of this loop. With intrinsics, gcc takes the mask through a
 // vector.
@@ -29,7 +24,7 @@ FPG_INLINE fpg_lanes fpg_select_lanes(fpg_mask mask, fpg_lanes chosen, fpg_lanes
 }
 
 FPG_INLINE fpg_lanes load_8(const uint8_t *from) {
-    return (fpg_lanes)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i_u *)from));
+    return (fpg_lanes)_mm512_cvtepu8_epi32(load_part(from));
 }
 
 FPG_INLINE fpg_lanes load_16(const uint8_t *from) {
@@ -37,11 +32,61 @@ FPG_INLINE fpg_lanes load_16(const uint8_t *from) {
 }
 
 FPG_INLINE void store_8(uint8_t *to, fpg_lanes words) {
-    _mm_storeu_si128((__m128i_u *)to, _mm512_cvtepi32_epi8((__m512i)words));
+    store_part(to, _mm512_cvtepi32_epi8((__m512i)words));
 }
 
 FPG_INLINE void store_16(uint8_t *to, fpg_lanes words) {
     _mm256_storeu_si256((__m256i_u *)to, _mm512_cvtepi32_epi16((__m512i)words));
+}
+
+FPG_INLINE bool any_bit(fpg_lanes lanes) {
+    return _mm512_test_epi32_mask((__m512i)lanes, (__m512i)lanes) != 0;
+}
+
+FPG_INLINE fpg_lanes to_binary16(fpg_lanes a, fpg_lanes b) {
+    const __m256i low = _mm512_maskz_cvtps_ph(0xFFFF, (__m512)a, _MM_FROUND_TO_NEAREST_INT);
+    const __m256i high = _mm512_maskz_cvtps_ph(0xFFFF, (__m512)b, _MM_FROUND_TO_NEAREST_INT);
+    return (fpg_lanes)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+}
+
+FPG_INLINE fpg_lanes load_binary16(const uint8_t *from) {
+    return (fpg_lanes)_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)from));
+}
+
+FPG_INLINE fpg_lanes in_order_8(fpg_lanes words) {
+    const fpg_lanes sources = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (fpg_lanes)_mm512_permutexvar_epi32((__m512i)sources, (__m512i)words);
+}
+
+// Four vectors of four parts: the order is a transposition, which undoes itself.
+FPG_INLINE fpg_lanes out_of_order_8(fpg_lanes words) {
+    return in_order_8(words);
+}
+
+FPG_INLINE fpg_lanes in_order_16(fpg_lanes words) {
+    const fpg_quads sources = {0, 2, 4, 6, 1, 3, 5, 7};
+    return (fpg_lanes)_mm512_permutexvar_epi64((__m512i)sources, (__m512i)words);
+}
+
+FPG_INLINE fpg_lanes load_parts(const uint8_t *from, size_t stride) {
+    __m512i parts = _mm512_castsi128_si512(load_part(from));
+    parts = _mm512_inserti32x4(parts, load_part(from + stride), 1);
+    parts = _mm512_inserti32x4(parts, load_part(from + 2 * stride), 2);
+    return (fpg_lanes)_mm512_inserti32x4(parts, load_part(from + 3 * stride), 3);
+}
+
+FPG_INLINE void store_parts(uint8_t *to, size_t stride, fpg_lanes lanes) {
+    store_part(to, _mm512_castsi512_si128((__m512i)lanes));
+    store_part(to + stride, _mm512_extracti32x4_epi32((__m512i)lanes, 1));
+    store_part(to + 2 * stride, _mm512_extracti32x4_epi32((__m512i)lanes, 2));
+    store_part(to + 3 * stride, _mm512_extracti32x4_epi32((__m512i)lanes, 3));
+}
+
+FPG_INLINE void stream_lanes(uint8_t *to, fpg_lanes lanes) {
+    stream_part(to, _mm512_castsi512_si128((__m512i)lanes));
+    stream_part(to + 16, _mm512_extracti32x4_epi32((__m512i)lanes, 1));
+    stream_part(to + 32, _mm512_extracti32x4_epi32((__m512i)lanes, 2));
+    stream_part(to + 48, _mm512_extracti32x4_epi32((__m512i)lanes, 3));
 }
 
 #include "cpu/kernels_text.h"

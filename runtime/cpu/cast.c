@@ -1,11 +1,12 @@
 #include "cpu/cast.h"
 
-#include "core/environment.h"
+#include "cpu/environment.h"
 #include "cpu/pipeline.h"
 
 enum {
     TASK = 1 << 15,               // elements of a row that one thread takes at a time
     TILE = FPG_STEP,              // the side of a square that is transposed at once
+    CACHED_BYTES = 1 << 25,       // about what a last-level cache holds
     ELEMENTS_PER_THREAD = 1 << 17 // fewer do not pay for waking a thread
 };
 
@@ -95,15 +96,12 @@ static void run_share(const division *d, int64_t share, int64_t shares) {
     const int64_t tasks = fpg_elements(d->grid);
     const int64_t first = tasks / shares * share + fpg_smaller(share, tasks % shares);
     const int64_t end = first + tasks / shares + (share < tasks % shares);
-    const bool computes = fpg_pipeline_computes(&d->pipeline);
-    const fenv_t theirs = computes ? fpg_use_default_environment() : (fenv_t){0};
+    const fpg_cast_environment theirs = fpg_enter_cast_environment();
     uint32_t amax = 0;
     for (int64_t task = first; task < end; task++) {
         amax = fpg_higher(amax, run_task(d, task));
     }
-    if (computes) {
-        fesetenv(&theirs);
-    }
+    fpg_leave_cast_environment(theirs, d->pipeline.traffic.streams);
     if (d->job->amax) {
         raise_amax(d->job->amax, (int32_t)amax);
     }
@@ -111,6 +109,18 @@ static void run_share(const division *d, int64_t share, int64_t shares) {
 
 static fpg_scale read_scale(const float *scale) {
     return scale ? (fpg_scale){true, *scale} : (fpg_scale){0};
+}
+
+// A smaller cast may well find its source in a cache, and its reader the result. Short rows would
+// fetch the gaps between them and write parts of lines.
+static fpg_traffic traffic_of(const fpg_cast_call *call) {
+    const fpg_cast_job *job = &call->job;
+    const int64_t elements = fpg_elements(job->shape);
+    const size_t bytes = fpg_bytes_of(call->from, elements) + fpg_bytes_of(call->to, elements);
+    if (bytes < CACHED_BYTES || job->source.transposed || job->shape.columns < TASK) {
+        return (fpg_traffic){0};
+    }
+    return (fpg_traffic){.prefetches = true, .streams = job->source.data != job->destination.data};
 }
 
 void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
@@ -129,7 +139,8 @@ void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
                      .source_scale = read_scale(job->source.scale),
                      .through_scale = read_scale(job->through_scale),
                      .destination_scale = read_scale(job->destination.scale),
-                     .measures = job->amax != NULL},
+                     .measures = job->amax != NULL,
+                     .traffic = traffic_of(call)},
         .size = job->source.transposed ? (fpg_shape){1, TILE, TILE}
                                        : (fpg_shape){1, fpg_ceil_div(TASK, shape.columns), TASK},
     };

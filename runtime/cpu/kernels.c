@@ -9,6 +9,10 @@
 #include <omp.h>
 #endif
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "the CPU kernels need a little-endian machine"
 #endif
@@ -30,11 +34,19 @@ static const fpg_isa built_isas[] = {
 static fpg_cpu chosen;
 static char failure[256];
 
+#if defined(__x86_64__)
+// clang's __builtin_cpu_supports does not know it.
+static bool has_f16c(void) {
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    return __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
+}
+#endif
+
 size_t fpg_cpu_isas(const fpg_isa **isas) {
     *isas = built_isas;
 #if defined(__x86_64__)
     __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2")) {
+    if (!__builtin_cpu_supports("avx2") || !has_f16c()) {
         return 1;
     }
     if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||

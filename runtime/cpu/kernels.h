@@ -1,13 +1,14 @@
 // The loops that each instruction set provides, and the choice between the sets.
 #pragma once
 
-#include "codec.h"
 #include "core/error.h"
+#include "core/format.h"
 
 // Every loop but largest and add_multiple takes whole steps of this many elements, at any
 // alignment.
 enum {
-    FPG_STEP = 64
+    FPG_STEP = 64,
+    FPG_BLOCK = 1024 // the most that is packed or unpacked at once; it stays in the first cache
 };
 
 // The random positions of a run of elements: first, first + step, and so on.
@@ -24,6 +25,23 @@ typedef void fpg_encoder(const fpg_codec *f, const uint8_t *values, uint8_t *wor
 
 typedef void fpg_scaler(const uint8_t *floats, float scale, uint8_t *results, size_t count);
 
+// What a loop does about arrays that are too large for the caches.
+typedef struct fpg_traffic {
+    bool prefetches; // its input
+    bool streams;    // its output, which lies at a multiple of 16 bytes, past the caches
+} fpg_traffic;
+
+typedef void fpg_quick_loop(const fpg_format *format, const uint8_t *from, uint8_t *to,
+                            size_t count, fpg_traffic traffic);
+
+// Loops that take the format's shortcuts, and give the same bits as those in fpg_kernels. They
+// need the default environment.
+typedef struct fpg_quick_kernels {
+    fpg_quick_loop *encode, *decode, *unpack;
+    void (*pack)(const fpg_format *format, uint8_t *words, uint8_t *stream, size_t count,
+                 fpg_traffic traffic);
+} fpg_quick_kernels;
+
 typedef struct fpg_kernels {
     fpg_encoder *encode_f32;
     fpg_encoder *encode_f64;
@@ -37,16 +55,10 @@ typedef struct fpg_kernels {
     uint32_t (*largest)(const uint8_t *floats, size_t count);
     // sums[i] += factor x row[i]
     void (*add_multiple)(float factor, const float *row, float *sums, size_t count);
+    const fpg_quick_kernels *quick; // NULL without vectors
 } fpg_kernels;
 
 extern const fpg_kernels fpg_scalar_kernels, fpg_avx2_kernels, fpg_avx512_kernels, fpg_neon_kernels;
-
-static inline uint32_t fpg_word_bits(uint32_t storage_bits) {
-    if (storage_bits <= 16) {
-        return storage_bits <= 8 ? 8 : 16;
-    }
-    return storage_bits <= 32 ? 32 : 64;
-}
 
 typedef struct fpg_isa {
     const char *name;

@@ -18,15 +18,20 @@ FPG_INLINE uint64_t repeated_ones(uint32_t count, uint32_t period) {
     return low_ones(count) * (period == 64 ? 1 : UINT64_MAX / low_ones(period));
 }
 
+FPG_INLINE fpg_quads squeezed(uint32_t bits, uint32_t word_bits, fpg_quads quads) {
+#pragma GCC unroll 3
+    for (uint32_t slot = word_bits; slot < 64; slot *= 2) {
+        const fpg_quads lower = quads & repeated_ones(slot, 2 * slot);
+        quads = lower | (quads ^ lower) >> (slot - slot / word_bits * bits);
+    }
+    return quads;
+}
+
 FPG_INLINE void squeeze(uint32_t bits, uint32_t word_bits, uint8_t *words, size_t bytes) {
     for (size_t at = 0; at < bytes; at += sizeof(fpg_quads)) {
         fpg_quads quads;
         memcpy(&quads, words + at, sizeof quads);
-#pragma GCC unroll 3
-        for (uint32_t slot = word_bits; slot < 64; slot *= 2) {
-            const fpg_quads lower = quads & repeated_ones(slot, 2 * slot);
-            quads = lower | (quads ^ lower) >> (slot - slot / word_bits * bits);
-        }
+        quads = squeezed(bits, word_bits, quads);
         memcpy(words + at, &quads, sizeof quads);
     }
 }

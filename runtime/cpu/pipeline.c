@@ -3,14 +3,10 @@
 #include <stdalign.h>
 #include <string.h>
 
-enum {
-    BLOCK = 1024 // elements whose intermediate forms stay in the first-level cache
-};
-
 // Whole steps of elements, on their way through the stages.
 typedef struct {
-    alignas(64) uint8_t words[4 * BLOCK];
-    alignas(64) uint8_t floats[4 * BLOCK];
+    alignas(64) uint8_t words[4 * FPG_BLOCK];
+    alignas(64) uint8_t floats[4 * FPG_BLOCK];
     alignas(64) uint8_t rest_input[8 * FPG_STEP];
     alignas(64) uint8_t rest_output[8 * FPG_STEP];
     const fpg_kernels *kernels;
@@ -18,22 +14,63 @@ typedef struct {
     bool is_wide;
     size_t count;
     fpg_run_draws draws;
+    const uint8_t *source, *destination; // the caller's memory, to which `traffic` applies
+    fpg_traffic traffic;
 } block;
 
 static bool is_packed(const fpg_format *format) {
     return fpg_word_bits(format->codec.storage_bits) != format->codec.storage_bits;
 }
 
+static bool has_steps(const fpg_pipeline *p) {
+    return p->source_scale.is_present || p->destination_scale.is_present || p->through ||
+           p->measures;
+}
+
+static fpg_traffic traffic_between(const block *b, const uint8_t *from, const uint8_t *to) {
+    return (fpg_traffic){b->traffic.prefetches && from == b->source,
+                         b->traffic.streams && to == b->destination};
+}
+
 static void decode(block *b, const fpg_format *format, const uint8_t *words, uint8_t *floats) {
-    b->kernels->decode(&format->codec, words, floats, b->count);
+    const fpg_quick_kernels *quick = b->kernels->quick;
+    if (quick) {
+        quick->decode(format, words, floats, b->count, traffic_between(b, words, floats));
+    } else {
+        b->kernels->decode(&format->codec, words, floats, b->count);
+    }
     b->values = floats;
     b->is_wide = false;
 }
 
 static void encode(block *b, const fpg_format *format, uint8_t *words) {
-    fpg_encoder *encoder = b->is_wide ? b->kernels->encode_f64 : b->kernels->encode_f32;
-    encoder(&format->codec, b->values, words, b->count,
-            fpg_is_stochastic(format) ? &b->draws : NULL);
+    const fpg_quick_kernels *quick = b->kernels->quick;
+    const fpg_run_draws *draws = fpg_is_stochastic(format) ? &b->draws : NULL;
+    if (b->is_wide) {
+        b->kernels->encode_f64(&format->codec, b->values, words, b->count, draws);
+    } else if (quick && !draws) {
+        quick->encode(format, b->values, words, b->count, traffic_between(b, b->values, words));
+    } else {
+        b->kernels->encode_f32(&format->codec, b->values, words, b->count, draws);
+    }
+}
+
+static void unpack(block *b, const fpg_format *format, const uint8_t *stream) {
+    const fpg_quick_kernels *quick = b->kernels->quick;
+    if (quick) {
+        quick->unpack(format, stream, b->words, b->count, traffic_between(b, stream, b->words));
+    } else {
+        b->kernels->unpack(format->codec.storage_bits, stream, b->words, b->count);
+    }
+}
+
+static void pack(block *b, const fpg_format *format, uint8_t *stream) {
+    const fpg_quick_kernels *quick = b->kernels->quick;
+    if (quick) {
+        quick->pack(format, b->words, stream, b->count, traffic_between(b, b->words, stream));
+    } else {
+        b->kernels->pack(format->codec.storage_bits, b->words, stream, b->count);
+    }
 }
 
 static void apply(block *b, fpg_scaler *scaler, fpg_scale scale) {
@@ -45,7 +82,7 @@ static void apply(block *b, fpg_scaler *scaler, fpg_scale scale) {
 
 static void read_words(block *b, const fpg_format *from, const uint8_t *source, uint8_t *floats) {
     if (is_packed(from)) {
-        b->kernels->unpack(from->codec.storage_bits, source, b->words, b->count);
+        unpack(b, from, source);
         source = b->words;
     }
     decode(b, from, source, floats);
@@ -60,10 +97,18 @@ static void write_values(block *b, const fpg_format *to, uint8_t *destination) {
         decode(b, to, b->values, destination);
     } else if (is_packed(to)) {
         encode(b, to, b->words);
-        b->kernels->pack(to->codec.storage_bits, b->words, destination, b->count);
+        pack(b, to, destination);
     } else {
         encode(b, to, destination);
     }
+}
+
+// Whether it is one conversion to or from floats, which needs none of a block's buffers.
+static bool is_direct(const fpg_pipeline *p) {
+    if (has_steps(p) || is_packed(p->from) || is_packed(p->to) || fpg_is_f64(p->to)) {
+        return false;
+    }
+    return fpg_is_f64(p->from) || fpg_takes_decoded_bits(p->to) || fpg_is_binary32(p->from);
 }
 
 // Only the first `real` elements count towards amax.
@@ -71,10 +116,9 @@ static uint32_t convert_block(const fpg_pipeline *p, block *b, const uint8_t *so
                               uint8_t *destination, size_t real) {
     b->values = source;
     b->is_wide = fpg_is_f64(p->from);
-    const bool is_plain = !fpg_pipeline_computes(p) && !p->through;
-    if (!b->is_wide && is_plain && fpg_takes_decoded_bits(p->to)) {
+    if (!b->is_wide && !has_steps(p) && fpg_takes_decoded_bits(p->to)) {
         read_words(b, p->from, source, destination);
-        return p->measures ? b->kernels->largest(destination, real) : 0;
+        return 0;
     }
     // Widening keeps a NaN's bits, so it needs them decoded.
     if (!b->is_wide && (!fpg_is_binary32(p->from) || fpg_is_f64(p->to))) {
@@ -101,6 +145,7 @@ static uint32_t convert_rest(const fpg_pipeline *p, block *b, const uint8_t *sou
     memset(input, 0, fpg_bytes_of(p->from, FPG_STEP));
     memcpy(input, source, fpg_bytes_of(p->from, count));
     b->count = FPG_STEP;
+    b->traffic = (fpg_traffic){0};
     const uint32_t amax = convert_block(p, b, input, output, (size_t)count);
     const size_t bytes = fpg_bytes_of(p->to, count);
     const int64_t spare_bits = 8 * (int64_t)bytes - count * fpg_storage_bits(p->to);
@@ -114,10 +159,15 @@ uint32_t fpg_convert_run(const fpg_pipeline *p, const uint8_t *source, uint8_t *
     block b;
     b.kernels = p->kernels;
     b.draws = draws;
+    b.traffic = p->traffic;
+    b.traffic.streams &= (uintptr_t)destination % 16 == 0;
+    const int64_t most = is_direct(p) ? count : FPG_BLOCK;
     uint32_t amax = 0;
     while (count >= FPG_STEP) {
-        const int64_t taken = fpg_smaller(count - count % FPG_STEP, BLOCK);
+        const int64_t taken = fpg_smaller(count - count % FPG_STEP, most);
         b.count = (size_t)taken;
+        b.source = source;
+        b.destination = destination;
         amax = fpg_higher(amax, convert_block(p, &b, source, destination, b.count));
         source += fpg_bytes_of(p->from, taken);
         destination += fpg_bytes_of(p->to, taken);

@@ -15,13 +15,8 @@ typedef struct fpg_pipeline {
     const fpg_format *from, *through, *to;
     fpg_scale source_scale, through_scale, destination_scale;
     bool measures; // whether amax is wanted
+    fpg_traffic traffic;
 } fpg_pipeline;
-
-// Whether it computes in floating point, and so needs the default environment.
-static inline bool fpg_pipeline_computes(const fpg_pipeline *p) {
-    return p->source_scale.is_present || p->through_scale.is_present ||
-           p->destination_scale.is_present;
-}
 
 static inline size_t fpg_bytes_of(const fpg_format *format, int64_t elements) {
     return (size_t)fpg_packed_bytes(elements, fpg_storage_bits(format));
@@ -31,6 +26,7 @@ static inline uint32_t fpg_higher(uint32_t a, uint32_t b) {
     return a > b ? a : b;
 }
 
-// Returns the bits of the run's amax, or 0 if the pipeline does not measure.
+// Returns the bits of the run's amax, or 0 if the pipeline does not measure. It needs the
+// environment of cpu/environment.h.
 uint32_t fpg_convert_run(const fpg_pipeline *p, const uint8_t *source, uint8_t *destination,
                          int64_t count, fpg_run_draws draws);

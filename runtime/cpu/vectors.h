@@ -1,5 +1,27 @@
 // What every vector instruction set shares: the GCC and Clang vector types, at FPG_LANES lanes.
-// The instruction set's own file then adds the helpers that C has no operator for.
+// The instruction set's own file then adds the helpers that C has no operator for. They all take
+// and give fpg_lanes, and a number in the name is the width of the words that they see there.
+//
+//   min_8, min_16              unsigned
+//   excess_8, excess_16        a - b, or 0 if that is negative
+//   weigh_pairs_8, _16         a0 x b0 + a1 x b1 at twice the width; only _8's a is unsigned
+//   any_bit                    whether one is set
+//   to_binary16                two vectors of floats, to nearest even
+//   load_binary16              one vector of floats
+//
+// A "part" is 16 bytes of a vector. These keep within parts, as x86 does:
+//
+//   narrow_to_signed_8, ...    a's signed words and then b's, saturated to half the width
+//   zip_low_8, ...             the words of one half of a and of b, in turns
+//   shuffle_bytes              an index of 0x80 gives zero
+//   look_up                    the same, but any index from 16 up gives zero
+//
+// And these reach across parts:
+//
+//   in_order_8, in_order_16    puts right what narrowing 4 or 2 vectors of lanes has mixed up
+//   out_of_order_8             the reverse, before zipping twice
+//   load_parts, store_parts    at a stride in bytes, the first part first
+//   stream_lanes               a store past the caches, to a multiple of 16 bytes
 #pragma once
 
 #include <string.h>
@@ -10,6 +32,10 @@ typedef uint32_t fpg_lanes __attribute__((vector_size(4 * FPG_LANES)));
 typedef int32_t fpg_mask __attribute__((vector_size(4 * FPG_LANES)));
 typedef float fpg_floats __attribute__((vector_size(4 * FPG_LANES)));
 typedef uint64_t fpg_quads __attribute__((vector_size(4 * FPG_LANES)));
+typedef uint8_t fpg_bytes __attribute__((vector_size(4 * FPG_LANES)));
+typedef int8_t fpg_signed_bytes __attribute__((vector_size(4 * FPG_LANES)));
+typedef uint16_t fpg_halves __attribute__((vector_size(4 * FPG_LANES)));
+typedef int16_t fpg_signed_halves __attribute__((vector_size(4 * FPG_LANES)));
 
 // These take scalars and vectors alike.
 #define fpg_splat(value) ((fpg_lanes){0} + (value))

@@ -17,6 +17,14 @@ fpg_device test_device(void) {
 }
 
 size_t test_paths(fpg_path paths[FPG_MOST_PATHS]) {
+    if (&modelled_isa) {
+        if (fpg_cpu_paths(paths) < 2) {
+            printf("skipped: %s needs AVX2\n", modelled_isa.name);
+            exit(SKIPPED);
+        }
+        paths[0] = (fpg_path){modelled_isa.name, &modelled_isa};
+        return 1;
+    }
     paths[0] = fpg_gpu_path();
     return test_device() == FPG_CUDA ? 1 : fpg_cpu_paths(paths);
 }

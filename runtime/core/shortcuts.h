@@ -1,0 +1,80 @@
+// Shorter ways for a CPU's vectors to convert a format's ordinary numbers.
+//
+// templates/encode.h and decode.h handle every case, which takes more instructions than memory
+// leaves time for. A shortcut covers finite numbers up to some size and hands anything else back
+// to that text. Which one fits follows from the format's constants.
+#pragma once
+
+#include "codec.h"
+
+typedef enum fpg_encoding_method {
+    FPG_ENCODE_IN_FULL,    // no shortcut
+    FPG_ENCODE_BY_ADDING,  // a float addition rounds normals and subnormals alike
+    FPG_ENCODE_BY_CUTTING, // an integer addition rounds, where no code is subnormal
+    FPG_ENCODE_PREFIX,     // the code is the top of a float, sign and all
+    FPG_ENCODE_BINARY16    // the CPU has an instruction
+} fpg_encoding_method;
+
+// Floats appear as their bits.
+typedef struct fpg_encoding {
+    fpg_encoding_method method;
+    uint32_t most_ordinary; // the largest magnitude that the method may be given
+    uint32_t floor;         // adding: the lowest normal; cutting: what smaller numbers count as
+    int32_t last_zero;      // cutting: the largest magnitude whose code is 0
+    uint32_t increment;     // cutting and prefix: what rounds, less the change of bias
+    uint32_t tie;           // 1 if an odd code adds one more
+    // A negative number's code is (code & ~negative_clears) | negative_sets.
+    uint32_t negative_clears, negative_sets;
+    bool has_plain_sign;     // that only sets the sign bit, for zero too
+    bool spares_code_zero;   // it does not apply to code 0...
+    bool spares_number_zero; // ...or to -0
+} fpg_encoding;
+
+typedef enum fpg_decoding_method {
+    FPG_DECODE_IN_FULL,
+    FPG_DECODE_BY_TABLE,       // bytes, whose magnitudes are all in the table
+    FPG_DECODE_BY_LOW_TABLE,   // bytes; the table corrects the lowest magnitudes after a shift
+    FPG_DECODE_BY_SUBTRACTING, // a float subtraction takes the leading bit from subnormals
+    FPG_DECODE_BY_SHIFTING,    // no code needs normalising
+    FPG_DECODE_PREFIX,
+    FPG_DECODE_BINARY16
+} fpg_decoding_method;
+
+enum {
+    FPG_SHUFFLE_BYTES = 16 // how far a byte shuffle reaches
+};
+
+typedef struct fpg_decoding {
+    fpg_decoding_method method;
+    uint32_t most_ordinary; // as a magnitude's code
+    // The top two bytes of each magnitude's float, or what a shift leaves them short of.
+    uint8_t low_bytes[FPG_SHUFFLE_BYTES], high_bytes[FPG_SHUFFLE_BYTES];
+} fpg_decoding;
+
+// One of two shuffles, for the even items or the odd ones, and how far each slot moves left.
+typedef struct fpg_shuffle {
+    uint8_t sources[FPG_SHUFFLE_BYTES]; // 0x80 gives zero
+    uint8_t shifts[FPG_SHUFFLE_BYTES];  // as slots; a slot of 16 bits holds a power of two instead
+} fpg_shuffle;
+
+// Between 16 bytes of words and their part of a bit stream. cpu/quick_packing_text.h explains.
+typedef struct fpg_packing {
+    uint32_t stream_bytes; // of that part, or 0 if it does not end on a byte
+    fpg_shuffle join[2], cut[2];
+} fpg_packing;
+
+typedef struct fpg_shortcuts {
+    fpg_encoding encoding;
+    fpg_decoding decoding;
+    fpg_packing packing;
+} fpg_shortcuts;
+
+fpg_shortcuts fpg_derive_shortcuts(const fpg_codec *f);
+
+// A word lies in the smallest of 8, 16, 32 and 64 bits that holds it.
+static inline uint32_t fpg_word_bits(uint32_t storage_bits) {
+    if (storage_bits <= 16) {
+        return storage_bits <= 8 ? 8 : 16;
+    }
+    return storage_bits <= 32 ? 32 : 64;
+}

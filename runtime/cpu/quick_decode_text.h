@@ -1,0 +1,133 @@
+// The shortcuts of core/shortcuts.h from words to floats. kernels_text.h includes this after the
+// full conversions.
+#pragma once
+
+#include "cpu/quick_text.h"
+
+// A byte's float has 16 bits at most, so a vector of bytes needs two lookups.
+FPG_INLINE void decode_by_table(const fpg_codec *f, const fpg_lanes table[2], bool holds_all,
+                                fpg_lanes words, fpg_lanes floats[GROUP_VECTORS]) {
+    const fpg_lanes zero = fpg_splat(0u);
+    words = out_of_order_8(words);
+    const fpg_lanes magnitudes = words & each_word(f->magnitude_mask, 8);
+    const fpg_lanes signs =
+        words << (f->is_signed ? 7 - f->magnitude_bits : 0) & each_word(f->is_signed ? 0x80 : 0, 8);
+    const fpg_lanes low = look_up(table[0], magnitudes);
+    const fpg_lanes high = look_up(table[1], magnitudes) ^ signs;
+    fpg_lanes tops[2] = {zip_low_8(low, high), zip_high_8(low, high)};
+    const fpg_lanes wide[2] = {zip_low_8(magnitudes, zero), zip_high_8(magnitudes, zero)};
+    UNROLLED for (size_t i = 0; i < 2; i++) {
+        if (!holds_all) {
+            const fpg_halves shifted = (fpg_halves)(wide[i] << (7 - f->mantissa_bits));
+            tops[i] =
+                (fpg_lanes)((fpg_halves)tops[i] + shifted + (uint16_t)(f->normal_rebias >> 16));
+        }
+        floats[2 * i] = zip_low_16(zero, tops[i]);
+        floats[2 * i + 1] = zip_high_16(zero, tops[i]);
+    }
+}
+
+FPG_INLINE fpg_lanes decode_lanes(const fpg_codec *f, fpg_decoding_method method, fpg_lanes words) {
+    const uint32_t spare = 31 - f->magnitude_bits;
+    const fpg_lanes code = words << (spare - f->padding_below); // the sign is now a float's
+    if (method == FPG_DECODE_PREFIX) {
+        return code & f->code_mask << spare;
+    }
+    const uint32_t exponent_bits = f->magnitude_bits - f->mantissa_bits;
+    const fpg_lanes magnitude = code & f->magnitude_mask << spare;
+    fpg_lanes bits = (magnitude >> (8 - exponent_bits)) + f->normal_rebias;
+    if (method == FPG_DECODE_BY_SUBTRACTING) {
+        // Read as a normal, a subnormal is halfway between its value and the lowest normal. As
+        // unsigned bits, the maximum of a difference and -0 is its negative part.
+        const fpg_floats lowest = (fpg_floats)fpg_splat(f->normal_rebias + 0x00800000u);
+        const fpg_lanes shortfall = fpg_max((fpg_lanes)((fpg_floats)bits - lowest), 0x80000000u);
+        bits = (fpg_lanes)((fpg_floats)bits + (fpg_floats)shortfall);
+    } else {
+        const int32_t last_zero =
+            f->has_zero ? (int32_t)((f->first_nonzero_code << spare) - 1) : -1;
+        bits &= (fpg_lanes)((fpg_mask)magnitude > last_zero);
+    }
+    return bits | (code & (f->is_signed ? 0x80000000u : 0));
+}
+
+// Not zero in the words that are special.
+FPG_INLINE fpg_lanes special_words(const fpg_codec *f, uint32_t most_ordinary, bool is_ieee,
+                                   fpg_lanes words, size_t bits) {
+    // Unsigned words of 32 bits could be too large to compare where they lie.
+    const uint32_t padding = bits == 32 ? 0 : f->padding_below;
+    words = bits == 32 ? words >> f->padding_below : words;
+    const fpg_lanes magnitudes = words & each_word(f->magnitude_mask << padding, bits);
+    const fpg_lanes large =
+        larger_words(magnitudes, each_word(most_ordinary << padding, bits), bits);
+    if (is_ieee) {
+        return large;
+    }
+    const uint32_t nan_mask = f->has_negative_zero_nan ? f->code_mask : 0;
+    return large | equal_words(words & each_word(nan_mask << padding, bits),
+                               each_word(f->nan_code << padding, bits), bits);
+}
+
+FPG_INLINE size_t decode_groups(const fpg_format *format, const uint8_t *from, uint8_t *to,
+                                size_t count, fpg_traffic traffic, fpg_decoding_method method,
+                                size_t word_bits) {
+    const fpg_codec f = format->codec;
+    const fpg_decoding d = format->shortcuts.decoding;
+    const fpg_lanes table[2] = {each_part(d.low_bytes), each_part(d.high_bytes)};
+    const bool is_ieee = method == FPG_DECODE_PREFIX || method == FPG_DECODE_BINARY16;
+    for (size_t done = 0; done < count; done += GROUP) {
+        const uint8_t *words = from + done * (word_bits / 8);
+        if (traffic.prefetches) {
+            prefetch_for(words, GROUP * word_bits / 8);
+        }
+        fpg_lanes special = fpg_splat(0u);
+        UNROLLED for (size_t i = 0; i < word_bits / 8; i++) {
+            special |= special_words(&f, d.most_ordinary, is_ieee,
+                                     load_32(words + i * VECTOR_BYTES), word_bits);
+        }
+        fpg_lanes floats[GROUP_VECTORS];
+        if (method == FPG_DECODE_BY_TABLE || method == FPG_DECODE_BY_LOW_TABLE) {
+            decode_by_table(&f, table, method == FPG_DECODE_BY_TABLE, load_32(words), floats);
+        } else {
+            UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
+                floats[i] =
+                    method == FPG_DECODE_BINARY16
+                        ? load_binary16(words + 2 * i * FPG_LANES)
+                        : decode_lanes(&f, method, load_words(words, i * FPG_LANES, word_bits));
+            }
+        }
+        if (__builtin_expect(any_bit(special), false)) {
+            return done;
+        }
+        write_vectors(to + 4 * done, floats, GROUP_VECTORS, traffic.streams);
+    }
+    return count;
+}
+
+SHORTCUT(look_up_all, decode_groups, FPG_DECODE_BY_TABLE, 8)
+SHORTCUT(look_up_lowest, decode_groups, FPG_DECODE_BY_LOW_TABLE, 8)
+SHORTCUT(subtract_8, decode_groups, FPG_DECODE_BY_SUBTRACTING, 8)
+SHORTCUT(subtract_16, decode_groups, FPG_DECODE_BY_SUBTRACTING, 16)
+SHORTCUT(subtract_32, decode_groups, FPG_DECODE_BY_SUBTRACTING, 32)
+SHORTCUT(shift_8, decode_groups, FPG_DECODE_BY_SHIFTING, 8)
+SHORTCUT(shift_16, decode_groups, FPG_DECODE_BY_SHIFTING, 16)
+SHORTCUT(shift_32, decode_groups, FPG_DECODE_BY_SHIFTING, 32)
+SHORTCUT(shift_prefix_16, decode_groups, FPG_DECODE_PREFIX, 16)
+SHORTCUT(shift_prefix_32, decode_groups, FPG_DECODE_PREFIX, 32)
+SHORTCUT(decode_binary16, decode_groups, FPG_DECODE_BINARY16, 16)
+
+static void decode_quickly(const fpg_format *format, const uint8_t *words, uint8_t *floats,
+                           size_t count, fpg_traffic traffic) {
+    // By method and the word's size.
+    static shortcut *const loops[][3] = {
+        [FPG_DECODE_BY_TABLE] = {look_up_all},
+        [FPG_DECODE_BY_LOW_TABLE] = {look_up_lowest},
+        [FPG_DECODE_BY_SUBTRACTING] = {subtract_8, subtract_16, subtract_32},
+        [FPG_DECODE_BY_SHIFTING] = {shift_8, shift_16, shift_32},
+        [FPG_DECODE_PREFIX] = {NULL, shift_prefix_16, shift_prefix_32},
+        [FPG_DECODE_BINARY16] = {NULL, decode_binary16},
+    };
+    const size_t word_bytes = fpg_word_bits(format->codec.storage_bits) / 8;
+    const conversion c = {loops[format->shortcuts.decoding.method][word_bytes / 2], decode,
+                          word_bytes, 4};
+    convert_with_detours(c, format, words, floats, count, traffic);
+}
