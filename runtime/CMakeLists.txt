@@ -13,7 +13,7 @@ target_compile_options(fpgen_internal INTERFACE
 file(GLOB sources CONFIGURE_DEPENDS api/*.c core/*.c cpu/*.c cuda/*.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(FILTER sources EXCLUDE REGEX "cpu/neon.c$")
-    set_source_files_properties(cpu/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
+    set_source_files_properties(cpu/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
     set_source_files_properties(cpu/avx512.c PROPERTIES
         COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -73,15 +73,36 @@ static fpg_encoding_method try_cutting(const fpg_codec *f, fpg_encoding *e) {
                : FPG_ENCODE_IN_FULL;
 }
 
+// The sum's upper half holds its binade 7 bits to the left, where a code has it M bits.
+static void derive_weights(const fpg_codec *f, uint32_t lowest_sum_binade, fpg_encoding *e) {
+    const uint32_t surplus = lowest_sum_binade << f->mantissa_bits;
+    if (f->mantissa_bits > 7) {
+        e->weights = 1 + (0x10000u << (f->mantissa_bits - 7));
+        e->surplus = surplus;
+    } else {
+        e->low_zeros = 7 - f->mantissa_bits;
+        e->weights = 0x10000u + (1u << e->low_zeros);
+        e->factor += 0x10000u - surplus; // the steps then count from -surplus, which is free
+    }
+}
+
 // What it adds is 2^dropped times the number's binade, which has to be finite.
 static fpg_encoding_method try_adding(const fpg_codec *f, fpg_encoding *e) {
     const uint32_t dropped = 23 - f->mantissa_bits;
+    const bool weighs = f->storage_bits <= 16;
     if (!f->rounds_to_even || f->has_normals_below_f32 || dropped < 2 ||
-        f->f32_min_exponent + dropped > 254) {
+        f->f32_min_exponent + dropped > 254 ||
+        (weighs && f->mantissa_bits >= FPG_MOST_WEIGHED_BITS)) {
         return FPG_ENCODE_IN_FULL;
     }
     e->floor = f->f32_min_exponent << 23;
     e->most_ordinary = fpg_min(e->most_ordinary, INFINITY_BITS - (dropped << 23) - 1);
+    e->factor = (127 + dropped) << 23;
+    if (weighs) {
+        derive_weights(f, f->f32_min_exponent + dropped, e);
+    } else {
+        e->surplus = (dropped << 23) + (e->floor >> dropped);
+    }
     return FPG_ENCODE_BY_ADDING;
 }
 
@@ -101,16 +122,18 @@ static fpg_encoding_method choose_encoding(const fpg_codec *f, fpg_encoding *e) 
 static fpg_encoding derive_encoding(const fpg_codec *f) {
     const uint32_t half = rounds_to_nearest(f) ? 1u << (23 - f->mantissa_bits) >> 1 : 0;
     const uint32_t tie = f->rounds_to_even && half > 0;
+    const uint32_t negative_sets = f->is_signed ? f->magnitude_mask + 1 : f->negative_input_code;
+    const bool spares_zero = f->has_negative_zero_nan || (!f->is_signed && f->has_zero);
     fpg_encoding e = {
         .most_ordinary = f->overflows_to_nan ? bits_of(f, f->max_code)
                                              : INFINITY_BITS - f->infinity_passes_limit,
         .increment = half - tie - f->normal_rebias,
         .tie = tie,
         .negative_clears = f->is_signed ? 0 : f->code_mask,
-        .negative_sets = f->is_signed ? f->magnitude_mask + 1 : f->negative_input_code,
-        .has_plain_sign = f->is_signed && !f->has_negative_zero_nan,
-        .spares_code_zero = f->has_negative_zero_nan || (!f->is_signed && f->has_zero),
-        .spares_number_zero = !f->is_signed && !f->has_zero,
+        .negative_sets = negative_sets,
+        .spared_code = spares_zero ? 0 : negative_sets, // which no negative number needs changed
+        .spares_minus_zero = !f->is_signed && !f->has_zero,
+        .is_plain = f->is_signed && !spares_zero && f->padding_below == 0,
     };
     e.method = choose_encoding(f, &e);
     return e;
@@ -154,7 +177,7 @@ static void set_shift(fpg_shuffle *shuffle, uint32_t slot, uint32_t slot_bytes, 
 
 // Each field moves to its place within a byte, and then its bytes go to theirs.
 static void derive_joining(uint32_t bits, uint32_t word_bits, fpg_shuffle join[2]) {
-    const uint32_t slot_bytes = word_bits == 8 ? 4 : 8;
+    const uint32_t slot_bytes = bits <= FPG_MOST_WEIGHED_BITS ? 4 : 8;
     const uint32_t field_bits = 8 * slot_bytes / word_bits * bits;
     for (uint32_t field = 0; field < FPG_SHUFFLE_BYTES / slot_bytes; field++) {
         const uint32_t first = field * field_bits;

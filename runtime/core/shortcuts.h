@@ -20,14 +20,19 @@ typedef struct fpg_encoding {
     fpg_encoding_method method;
     uint32_t most_ordinary; // the largest magnitude that the method may be given
     uint32_t floor;         // adding: the lowest normal; cutting: what smaller numbers count as
-    int32_t last_zero;      // cutting: the largest magnitude whose code is 0
-    uint32_t increment;     // cutting and prefix: what rounds, less the change of bias
-    uint32_t tie;           // 1 if an odd code adds one more
-    // A negative number's code is (code & ~negative_clears) | negative_sets.
-    uint32_t negative_clears, negative_sets;
-    bool has_plain_sign;     // that only sets the sign bit, for zero too
-    bool spares_code_zero;   // it does not apply to code 0...
-    bool spares_number_zero; // ...or to -0
+    // Adding, as cpu/quick_encode_text.h describes it.
+    uint32_t factor;    // of the binade
+    uint32_t weights;   // of the sum's two halves
+    uint32_t surplus;   // what the result exceeds the code by...
+    uint32_t low_zeros; // ...and then, how far to the left it lies
+    // Cutting, and but for the first, a prefix.
+    int32_t last_zero;  // the largest magnitude whose code is 0
+    uint32_t increment; // what rounds, less the change of bias
+    uint32_t tie;       // 1 if an odd code adds one more
+    // A negative number's code is (code & ~negative_clears) | negative_sets, unless it is spared.
+    uint32_t negative_clears, negative_sets, spared_code;
+    bool spares_minus_zero; // though other numbers with its code are not
+    bool is_plain;          // there is a sign bit, nothing is spared, and no padding lies below
 } fpg_encoding;
 
 typedef enum fpg_decoding_method {
@@ -41,7 +46,8 @@ typedef enum fpg_decoding_method {
 } fpg_decoding_method;
 
 enum {
-    FPG_SHUFFLE_BYTES = 16 // how far a byte shuffle reaches
+    FPG_SHUFFLE_BYTES = 16,    // how far a byte shuffle reaches
+    FPG_MOST_WEIGHED_BITS = 14 // 2^14 is the largest power of two that a signed half can hold
 };
 
 typedef struct fpg_decoding {

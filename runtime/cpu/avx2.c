@@ -5,6 +5,7 @@
 #define X86(name) _mm256_##name
 
 typedef __m256i x86_vector;
+typedef __m256 x86_floats;
 
 #include "cpu/x86.h"
 

@@ -5,6 +5,7 @@
 #define X86(name) _mm512_##name
 
 typedef __m512i x86_vector;
+typedef __m512 x86_floats;
 
 #include "cpu/x86.h"
 

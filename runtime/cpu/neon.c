@@ -69,6 +69,18 @@ FPG_INLINE fpg_lanes weigh_pairs_16(fpg_lanes a, fpg_lanes b) {
     return (fpg_lanes)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b));
 }
 
+FPG_INLINE fpg_lanes shift_left(fpg_lanes lanes, fpg_lanes counts) {
+    return lanes << counts;
+}
+
+FPG_INLINE fpg_lanes shift_right(fpg_lanes lanes, fpg_lanes counts) {
+    return lanes >> counts;
+}
+
+FPG_INLINE fpg_lanes multiply_add(fpg_lanes a, fpg_lanes b, fpg_lanes c) {
+    return (fpg_lanes)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+
 FPG_INLINE bool any_bit(fpg_lanes lanes) {
     return vmaxvq_u32((uint32x4_t)lanes) != 0;
 }

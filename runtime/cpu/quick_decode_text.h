@@ -11,14 +11,14 @@ FPG_INLINE void decode_by_table(const fpg_codec *f, const fpg_lanes table[2], bo
     words = out_of_order_8(words);
     const fpg_lanes magnitudes = words & each_word(f->magnitude_mask, 8);
     const fpg_lanes signs =
-        words << (f->is_signed ? 7 - f->magnitude_bits : 0) & each_word(f->is_signed ? 0x80 : 0, 8);
+        left_by(words, (7 - f->magnitude_bits) % 8) & each_word(0x80u * f->is_signed, 8);
     const fpg_lanes low = look_up(table[0], magnitudes);
     const fpg_lanes high = look_up(table[1], magnitudes) ^ signs;
     fpg_lanes tops[2] = {zip_low_8(low, high), zip_high_8(low, high)};
     const fpg_lanes wide[2] = {zip_low_8(magnitudes, zero), zip_high_8(magnitudes, zero)};
     UNROLLED for (size_t i = 0; i < 2; i++) {
         if (!holds_all) {
-            const fpg_halves shifted = (fpg_halves)(wide[i] << (7 - f->mantissa_bits));
+            const fpg_halves shifted = (fpg_halves)wide[i] * (uint16_t)(0x80 >> f->mantissa_bits);
             tops[i] =
                 (fpg_lanes)((fpg_halves)tops[i] + shifted + (uint16_t)(f->normal_rebias >> 16));
         }
@@ -29,13 +29,13 @@ FPG_INLINE void decode_by_table(const fpg_codec *f, const fpg_lanes table[2], bo
 
 FPG_INLINE fpg_lanes decode_lanes(const fpg_codec *f, fpg_decoding_method method, fpg_lanes words) {
     const uint32_t spare = 31 - f->magnitude_bits;
-    const fpg_lanes code = words << (spare - f->padding_below); // the sign is now a float's
+    const fpg_lanes code = left_by(words, spare - f->padding_below); // the sign is now a float's
     if (method == FPG_DECODE_PREFIX) {
         return code & f->code_mask << spare;
     }
     const uint32_t exponent_bits = f->magnitude_bits - f->mantissa_bits;
     const fpg_lanes magnitude = code & f->magnitude_mask << spare;
-    fpg_lanes bits = (magnitude >> (8 - exponent_bits)) + f->normal_rebias;
+    fpg_lanes bits = right_by(magnitude, 8 - exponent_bits) + f->normal_rebias;
     if (method == FPG_DECODE_BY_SUBTRACTING) {
         // Read as a normal, a subnormal is halfway between its value and the lowest normal. As
         // unsigned bits, the maximum of a difference and -0 is its negative part.
@@ -47,7 +47,7 @@ FPG_INLINE fpg_lanes decode_lanes(const fpg_codec *f, fpg_decoding_method method
             f->has_zero ? (int32_t)((f->first_nonzero_code << spare) - 1) : -1;
         bits &= (fpg_lanes)((fpg_mask)magnitude > last_zero);
     }
-    return bits | (code & (f->is_signed ? 0x80000000u : 0));
+    return bits | (code & 0x80000000u * f->is_signed);
 }
 
 // Not zero in the words that are special.
@@ -55,7 +55,7 @@ FPG_INLINE fpg_lanes special_words(const fpg_codec *f, uint32_t most_ordinary, b
                                    fpg_lanes words, size_t bits) {
     // Unsigned words of 32 bits could be too large to compare where they lie.
     const uint32_t padding = bits == 32 ? 0 : f->padding_below;
-    words = bits == 32 ? words >> f->padding_below : words;
+    words = bits == 32 ? right_by(words, f->padding_below) : words;
     const fpg_lanes magnitudes = words & each_word(f->magnitude_mask << padding, bits);
     const fpg_lanes large =
         larger_words(magnitudes, each_word(most_ordinary << padding, bits), bits);

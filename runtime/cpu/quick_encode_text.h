@@ -8,35 +8,24 @@
 // format, so the CPU rounds there. Subnormals take the lowest normal binade, and so its step.
 //
 //     sum   [ binade + 23 - M | 0 ... 0 | steps, the leading bit included ]
-FPG_INLINE fpg_lanes add_offset(fpg_lanes magnitude, fpg_lanes offset) {
-    return (fpg_lanes)((fpg_floats)magnitude + (fpg_floats)offset);
-}
-
-FPG_INLINE fpg_lanes round_by_adding(const fpg_codec *f, const fpg_encoding *e,
+FPG_INLINE fpg_lanes round_by_adding(const fpg_codec *f, const fpg_encoding *e, size_t word_bits,
                                      fpg_lanes magnitude) {
-    const uint32_t dropped = 23 - f->mantissa_bits;
     const fpg_lanes binade = fpg_max(magnitude & INFINITY_BITS, e->floor);
-    const fpg_lanes offset = binade + (dropped << 23);
-    return add_offset(magnitude, offset) - offset + ((binade - e->floor) >> dropped);
-}
-
-// The same in fewer instructions for a byte's code, which comes out 7 - M bits to the left. The
-// sum's upper half is then the binade in that position, and its lower half counts the steps. That
-// half starts below zero, by enough to make the lowest binade count nothing.
-FPG_INLINE fpg_lanes round_byte_by_adding(const fpg_codec *f, const fpg_encoding *e,
-                                          fpg_lanes magnitude) {
-    const uint32_t dropped = 23 - f->mantissa_bits;
-    const uint32_t start = 0x10000 - (((e->floor >> 23) + dropped) << f->mantissa_bits);
-    const fpg_lanes binade = fpg_max(magnitude & INFINITY_BITS, e->floor);
-    const fpg_lanes sum = add_offset(magnitude, binade + ((dropped << 23) + start));
-    return weigh_pairs_16(sum, fpg_splat(0x10000u + (0x80u >> f->mantissa_bits)));
+    const fpg_lanes sum = multiply_add(binade, fpg_splat(e->factor), magnitude);
+    if (word_bits == 32) {
+        const uint32_t dropped = 23 - f->mantissa_bits;
+        return sum - binade + right_by(binade, dropped) - e->surplus;
+    }
+    // One instruction weighs the binade in the upper half against the steps in the lower.
+    const fpg_lanes weighed = weigh_pairs_16(sum, fpg_splat(e->weights));
+    return word_bits == 16 ? weighed - e->surplus : weighed;
 }
 
 // The increment leaves a tie one short of carrying, which an odd code makes up.
 FPG_INLINE fpg_lanes cut(const fpg_codec *f, const fpg_encoding *e, fpg_lanes bits) {
     const uint32_t dropped = 23 - f->mantissa_bits;
     const fpg_lanes raised = bits + e->increment;
-    return (raised + (raised >> dropped & e->tie)) >> dropped;
+    return right_by(raised + (right_by(raised, dropped) & e->tie), dropped);
 }
 
 FPG_INLINE fpg_lanes round_by_cutting(const fpg_codec *f, const fpg_encoding *e,
@@ -49,7 +38,7 @@ FPG_INLINE fpg_lanes round_by_cutting(const fpg_codec *f, const fpg_encoding *e,
 typedef struct {
     fpg_encoding_method method;
     size_t word_bits;
-    bool has_plain_sign;
+    bool is_plain;
 } encoder_kind;
 
 // The magnitudes' codes for as many floats as fill a vector of words, out of order. They stop at
@@ -60,28 +49,30 @@ FPG_INLINE fpg_lanes round_magnitudes(const fpg_codec *f, const fpg_encoding *e,
     fpg_lanes codes[GROUP_VECTORS];
     UNROLLED for (size_t i = 0; i < 32 / k.word_bits; i++) {
         const fpg_lanes magnitude = floats[i] & MAGNITUDE_MASK;
-        codes[i] = !adds              ? round_by_cutting(f, e, magnitude)
-                   : k.word_bits == 8 ? round_byte_by_adding(f, e, magnitude)
-                                      : round_by_adding(f, e, magnitude);
+        codes[i] = adds ? round_by_adding(f, e, k.word_bits, magnitude)
+                        : round_by_cutting(f, e, magnitude);
     }
-    if (k.word_bits > 8) {
-        return k.word_bits == 16 ? narrow_to_unsigned_16(codes[0], codes[1]) : codes[0];
+    if (k.word_bits == 32) {
+        return codes[0];
     }
-    const uint32_t excess = adds ? 7 - f->mantissa_bits : 0;
-    const fpg_halves first = (fpg_halves)narrow_to_signed_16(codes[0], codes[1]) >> excess;
-    const fpg_halves second = (fpg_halves)narrow_to_signed_16(codes[2], codes[3]) >> excess;
-    return narrow_to_unsigned_8((fpg_lanes)first, (fpg_lanes)second);
+    fpg_lanes halves[2];
+    UNROLLED for (size_t i = 0; i < 16 / k.word_bits; i++) {
+        halves[i] = k.word_bits == 8 ? narrow_to_signed_16(codes[2 * i], codes[2 * i + 1])
+                                     : narrow_to_unsigned_16(codes[0], codes[1]);
+        halves[i] = adds ? right_by(halves[i], e->low_zeros) : halves[i];
+    }
+    return k.word_bits == 8 ? narrow_to_unsigned_8(halves[0], halves[1]) : halves[0];
 }
 
 // A mask in the same order. Saturation keeps a sign.
 FPG_INLINE fpg_lanes find_negatives(const fpg_encoding *e, encoder_kind k,
                                     const fpg_lanes *floats) {
-    const bool may_lack_zero = k.method == FPG_ENCODE_BY_CUTTING && !k.has_plain_sign;
+    const bool may_lack_zero = k.method == FPG_ENCODE_BY_CUTTING && !k.is_plain;
     fpg_lanes signs[GROUP_VECTORS];
     UNROLLED for (size_t i = 0; i < 32 / k.word_bits; i++) {
         // Of the negative numbers, only -0 loses its sign when 1 is taken from its bits.
         signs[i] =
-            may_lack_zero ? floats[i] & (floats[i] - (uint32_t)e->spares_number_zero) : floats[i];
+            may_lack_zero ? floats[i] & (floats[i] - (uint32_t)e->spares_minus_zero) : floats[i];
     }
     if (k.word_bits < 32) {
         signs[0] = narrow_to_signed_16(signs[0], signs[1]);
@@ -99,11 +90,10 @@ FPG_INLINE fpg_lanes round_signed(const fpg_codec *f, const fpg_encoding *e, enc
         min_words(round_magnitudes(f, e, k, floats), each_word(f->positive_limit, bits), bits);
     const fpg_lanes negative = find_negatives(e, k, floats);
     const fpg_lanes sets = each_word(e->negative_sets, bits);
-    if (k.has_plain_sign) {
+    if (k.is_plain) {
         return codes | (negative & sets);
     }
-    const fpg_lanes spared =
-        equal_words(codes, fpg_splat(0u), bits) & (0u - (uint32_t)e->spares_code_zero);
+    const fpg_lanes spared = equal_words(codes, each_word(e->spared_code, bits), bits);
     return codes ^ (negative & ~spared & ((codes & each_word(e->negative_clears, bits)) ^ sets));
 }
 
@@ -120,7 +110,9 @@ FPG_INLINE fpg_lanes round_words(const fpg_codec *f, const fpg_encoding *e, enco
     } else {
         codes = cut(f, e, floats[0]);
     }
-    codes <<= f->padding_below;
+    if (!k.is_plain) {
+        codes = left_by(codes, f->padding_below);
+    }
     return k.word_bits == 8 ? in_order_8(codes) : k.word_bits == 16 ? in_order_16(codes) : codes;
 }
 
@@ -138,8 +130,8 @@ FPG_INLINE bool has_special_float(const fpg_encoding *e, encoder_kind k, const f
 
 FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, uint8_t *to,
                                 size_t count, fpg_traffic traffic, fpg_encoding_method method,
-                                size_t word_bits, bool has_plain_sign) {
-    const encoder_kind k = {method, word_bits, has_plain_sign};
+                                size_t word_bits, bool is_plain) {
+    const encoder_kind k = {method, word_bits, is_plain};
     const fpg_codec f = format->codec;
     const fpg_encoding e = format->shortcuts.encoding;
     for (size_t done = 0; done < count; done += GROUP) {
@@ -174,8 +166,9 @@ SHORTCUT(cut_32, encode_groups, FPG_ENCODE_BY_CUTTING, 32, false)
 SHORTCUT(cut_plain_8, encode_groups, FPG_ENCODE_BY_CUTTING, 8, true)
 SHORTCUT(cut_plain_16, encode_groups, FPG_ENCODE_BY_CUTTING, 16, true)
 SHORTCUT(cut_plain_32, encode_groups, FPG_ENCODE_BY_CUTTING, 32, true)
-SHORTCUT(cut_prefix_16, encode_groups, FPG_ENCODE_PREFIX, 16, true)
-SHORTCUT(cut_prefix_32, encode_groups, FPG_ENCODE_PREFIX, 32, true)
+SHORTCUT(cut_prefix_16, encode_groups, FPG_ENCODE_PREFIX, 16, false)
+SHORTCUT(cut_prefix_32, encode_groups, FPG_ENCODE_PREFIX, 32, false)
+SHORTCUT(cut_plain_prefix_16, encode_groups, FPG_ENCODE_PREFIX, 16, true)
 SHORTCUT(encode_binary16, encode_groups, FPG_ENCODE_BINARY16, 16, true)
 
 static void encode_in_full(const fpg_codec *f, const uint8_t *floats, uint8_t *words,
@@ -185,18 +178,19 @@ static void encode_in_full(const fpg_codec *f, const uint8_t *floats, uint8_t *w
 
 static void encode_quickly(const fpg_format *format, const uint8_t *floats, uint8_t *words,
                            size_t count, fpg_traffic traffic) {
-    // By method, whether the sign is plain, and the word's size.
+    // By method, whether the format is plain, and the word's size.
     static shortcut *const loops[][2][3] = {
         [FPG_ENCODE_BY_ADDING] = {{add_8, add_16, add_32},
                                   {add_plain_8, add_plain_16, add_plain_32}},
         [FPG_ENCODE_BY_CUTTING] = {{cut_8, cut_16, cut_32},
                                    {cut_plain_8, cut_plain_16, cut_plain_32}},
-        [FPG_ENCODE_PREFIX][true] = {NULL, cut_prefix_16, cut_prefix_32},
+        [FPG_ENCODE_PREFIX] = {{NULL, cut_prefix_16, cut_prefix_32},
+                               {NULL, cut_plain_prefix_16, cut_prefix_32}},
         [FPG_ENCODE_BINARY16][true] = {NULL, encode_binary16, NULL},
     };
     const fpg_encoding *e = &format->shortcuts.encoding;
     const size_t word_bytes = fpg_word_bits(format->codec.storage_bits) / 8;
-    const conversion c = {loops[e->method][e->has_plain_sign][word_bytes / 2], encode_in_full, 4,
+    const conversion c = {loops[e->method][e->is_plain][word_bytes / 2], encode_in_full, 4,
                           word_bytes};
     convert_with_detours(c, format, floats, words, count, traffic);
 }

@@ -20,18 +20,21 @@ FPG_INLINE fpg_lanes shift_slots(fpg_lanes slots, fpg_lanes shifts, size_t slot_
                              : (fpg_lanes)((fpg_quads)slots << (fpg_quads)shifts);
 }
 
-// Four bytes make a field of 32 bits, and wider words one of 64.
-FPG_INLINE fpg_lanes make_fields(uint32_t bits, uint32_t word_bits, fpg_lanes words) {
-    if (word_bits > 8) {
+// Closes the gaps between the words of each slot.
+FPG_INLINE fpg_lanes make_fields(uint32_t bits, uint32_t word_bits, size_t slot_bits,
+                                 fpg_lanes words) {
+    if (slot_bits == 64) {
         return (fpg_lanes)squeezed(bits, word_bits, (fpg_quads)words);
     }
-    const fpg_lanes pairs = weigh_pairs_8(each_word(1 + (0x100u << bits), 16), words);
-    return weigh_pairs_16(pairs, fpg_splat(1 + (0x10000u << 2 * bits)));
+    if (word_bits == 8) {
+        words = weigh_pairs_8(each_word(1 + (0x100u << bits), 16), words);
+    }
+    return weigh_pairs_16(words, fpg_splat(1 + (0x10000u << 16 / word_bits * bits)));
 }
 
 // The stream overwrites the words from their start, and never catches up with what is unread.
-FPG_INLINE void join_words(const fpg_format *format, uint32_t word_bits, uint8_t *words,
-                           size_t count) {
+FPG_INLINE void join_words(const fpg_format *format, uint32_t word_bits, size_t slot_bits,
+                           uint8_t *words, size_t count) {
     const fpg_packing *p = &format->shortcuts.packing;
     const uint32_t bits = format->codec.storage_bits;
     const size_t stride = p->stream_bytes;
@@ -40,8 +43,8 @@ FPG_INLINE void join_words(const fpg_format *format, uint32_t word_bits, uint8_t
     const fpg_lanes odd = each_part(p->join[1].sources);
     uint8_t *stream = words;
     for (size_t at = 0; at < count * word_bits / 8; at += VECTOR_BYTES, stream += PARTS * stride) {
-        const fpg_lanes fields = shift_slots(make_fields(bits, word_bits, load_32(words + at)),
-                                             shifts, word_bits == 8 ? 32 : 64);
+        const fpg_lanes fields = shift_slots(
+            make_fields(bits, word_bits, slot_bits, load_32(words + at)), shifts, slot_bits);
         store_parts(stream, stride, shuffle_bytes(fields, even) | shuffle_bytes(fields, odd));
     }
 }
@@ -80,11 +83,13 @@ static void pack_quickly(const fpg_format *format, uint8_t *words, uint8_t *stre
         return;
     }
     if (bits < 8) {
-        join_words(format, 8, words, count);
+        join_words(format, 8, 32, words, count);
+    } else if (bits <= FPG_MOST_WEIGHED_BITS) {
+        join_words(format, 16, 32, words, count);
     } else if (bits < 16) {
-        join_words(format, 16, words, count);
+        join_words(format, 16, 64, words, count);
     } else {
-        join_words(format, 32, words, count);
+        join_words(format, 32, 64, words, count);
     }
     copy_out(words, stream, count * bits / 8, traffic.streams);
 }

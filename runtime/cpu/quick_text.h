@@ -20,6 +20,14 @@ FPG_INLINE fpg_lanes each_word(uint32_t value, size_t bits) {
     return fpg_splat((value & ones) * (UINT32_MAX / ones));
 }
 
+FPG_INLINE fpg_lanes left_by(fpg_lanes lanes, uint32_t count) {
+    return shift_left(lanes, fpg_splat(count));
+}
+
+FPG_INLINE fpg_lanes right_by(fpg_lanes lanes, uint32_t count) {
+    return shift_right(lanes, fpg_splat(count));
+}
+
 FPG_INLINE fpg_lanes min_words(fpg_lanes a, fpg_lanes b, size_t bits) {
     return bits == 8 ? min_8(a, b) : bits == 16 ? min_16(a, b) : fpg_min(a, b);
 }

@@ -5,6 +5,8 @@
 //   min_8, min_16              unsigned
 //   excess_8, excess_16        a - b, or 0 if that is negative
 //   weigh_pairs_8, _16         a0 x b0 + a1 x b1 at twice the width; only _8's a is unsigned
+//   shift_left, shift_right    by a vector, which x86 does faster than by a variable
+//   multiply_add               a x b + c in floats, rounded once
 //   any_bit                    whether one is set
 //   to_binary16                two vectors of floats, to nearest even
 //   load_binary16              one vector of floats

@@ -1,5 +1,6 @@
-// The helpers that AVX2 and AVX-512 spell alike. The includer defines the type x86_vector, and
-// X86(name) as an intrinsic's name at that width. cpu/vectors.h says what each helper does.
+// The helpers that AVX2 and AVX-512 spell alike. The includer defines the types x86_vector and
+// x86_floats, and X86(name) as an intrinsic's name at that width. cpu/vectors.h says what each
+// helper does.
 #pragma once
 
 #include "cpu/vectors.h"
@@ -11,6 +12,8 @@
 
 X86_HELPER(fpg_min_lanes, min_epu32)
 X86_HELPER(fpg_max_lanes, max_epu32)
+X86_HELPER(shift_left, sllv_epi32)
+X86_HELPER(shift_right, srlv_epi32)
 X86_HELPER(min_8, min_epu8)
 X86_HELPER(min_16, min_epu16)
 X86_HELPER(excess_8, subs_epu8)
@@ -28,6 +31,10 @@ X86_HELPER(weigh_pairs_8, maddubs_epi16)
 X86_HELPER(weigh_pairs_16, madd_epi16)
 X86_HELPER(shuffle_bytes, shuffle_epi8)
 
+FPG_INLINE fpg_lanes multiply_add(fpg_lanes a, fpg_lanes b, fpg_lanes c) {
+    return (fpg_lanes)X86(fmadd_ps)((x86_floats)a, (x86_floats)b, (x86_floats)c);
+}
+
 // A shuffle gives zero where an index has its top bit set.
 FPG_INLINE fpg_lanes look_up(fpg_lanes table, fpg_lanes indices) {
     return shuffle_bytes(table, add_saturating_8(indices, fpg_splat(0x70707070u)));
@@ -41,6 +48,8 @@ FPG_INLINE void store_part(uint8_t *to, __m128i part) {
     _mm_storeu_si128((__m128i_u *)to, part);
 }
 
+// The barrier keeps them in order, so that each line is whole before the next begins.
 FPG_INLINE void stream_part(uint8_t *to, __m128i part) {
     _mm_stream_si128((__m128i *)to, part);
+    __asm__ volatile("" ::: "memory");
 }
