@@ -101,7 +101,7 @@ static void run_share(const division *d, int64_t share, int64_t shares) {
     for (int64_t task = first; task < end; task++) {
         amax = fpg_higher(amax, run_task(d, task));
     }
-    fpg_leave_cast_environment(theirs, d->pipeline.traffic.streams);
+    fpg_leave_cast_environment(theirs, d->pipeline.access.streams);
     if (d->job->amax) {
         raise_amax(d->job->amax, (int32_t)amax);
     }
@@ -113,14 +113,14 @@ static fpg_scale read_scale(const float *scale) {
 
 // A smaller cast may well find its source in a cache, and its reader the result. Short rows would
 // fetch the gaps between them and write parts of lines.
-static fpg_traffic traffic_of(const fpg_cast_call *call) {
+static fpg_access access_of(const fpg_cast_call *call) {
     const fpg_cast_job *job = &call->job;
     const int64_t elements = fpg_elements(job->shape);
     const size_t bytes = fpg_bytes_of(call->from, elements) + fpg_bytes_of(call->to, elements);
     if (bytes < CACHED_BYTES || job->source.transposed || job->shape.columns < TASK) {
-        return (fpg_traffic){0};
+        return (fpg_access){0};
     }
-    return (fpg_traffic){.prefetches = true, .streams = job->source.data != job->destination.data};
+    return (fpg_access){.prefetches = true, .streams = job->source.data != job->destination.data};
 }
 
 void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
@@ -140,7 +140,7 @@ void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
                      .through_scale = read_scale(job->through_scale),
                      .destination_scale = read_scale(job->destination.scale),
                      .measures = job->amax != NULL,
-                     .traffic = traffic_of(call)},
+                     .access = access_of(call)},
         .size = job->source.transposed ? (fpg_shape){1, TILE, TILE}
                                        : (fpg_shape){1, fpg_ceil_div(TASK, shape.columns), TASK},
     };

@@ -8,7 +8,7 @@
 // alignment.
 enum {
     FPG_STEP = 64,
-    FPG_BLOCK = 1024 // the most that is packed or unpacked at once; it stays in the first cache
+    FPG_BLOCK = 1024 // elements whose intermediate forms stay in the first-level cache
 };
 
 // The random positions of a run of elements: first, first + step, and so on.
@@ -25,22 +25,15 @@ typedef void fpg_encoder(const fpg_codec *f, const uint8_t *values, uint8_t *wor
 
 typedef void fpg_scaler(const uint8_t *floats, float scale, uint8_t *results, size_t count);
 
-// What a loop does about arrays that are too large for the caches.
-typedef struct fpg_traffic {
+// How a loop reaches its arrays. The first two are for those that are too large for the caches.
+typedef struct fpg_access {
     bool prefetches; // its input
     bool streams;    // its output, which lies at a multiple of 16 bytes, past the caches
-} fpg_traffic;
+    bool is_packed;  // the words are a dense bit stream, for which the format has shuffles
+} fpg_access;
 
 typedef void fpg_quick_loop(const fpg_format *format, const uint8_t *from, uint8_t *to,
-                            size_t count, fpg_traffic traffic);
-
-// Loops that take the format's shortcuts, and give the same bits as those in fpg_kernels. They
-// need the default environment.
-typedef struct fpg_quick_kernels {
-    fpg_quick_loop *encode, *decode, *unpack;
-    void (*pack)(const fpg_format *format, uint8_t *words, uint8_t *stream, size_t count,
-                 fpg_traffic traffic);
-} fpg_quick_kernels;
+                            size_t count, fpg_access access);
 
 typedef struct fpg_kernels {
     fpg_encoder *encode_f32;
@@ -55,7 +48,9 @@ typedef struct fpg_kernels {
     uint32_t (*largest)(const uint8_t *floats, size_t count);
     // sums[i] += factor x row[i]
     void (*add_multiple)(float factor, const float *row, float *sums, size_t count);
-    const fpg_quick_kernels *quick; // NULL without vectors
+    // encode_f32 without draws and decode, by the format's shortcuts. They give the same bits, and
+    // need the default environment. NULL without vectors.
+    fpg_quick_loop *encode_quickly, *decode_quickly;
 } fpg_kernels;
 
 extern const fpg_kernels fpg_scalar_kernels, fpg_avx2_kernels, fpg_avx512_kernels, fpg_neon_kernels;

@@ -206,14 +206,6 @@ static void widen(const uint8_t *floats, uint8_t *doubles, size_t count) {
 #if FPG_LANES > 1
 #include "cpu/quick_decode_text.h"
 #include "cpu/quick_encode_text.h"
-#include "cpu/quick_packing_text.h"
-
-static const fpg_quick_kernels quick_kernels = {
-    .encode = encode_quickly,
-    .decode = decode_quickly,
-    .unpack = unpack_quickly,
-    .pack = pack_quickly,
-};
 #endif
 
 const fpg_kernels FPG_KERNELS = {
@@ -228,6 +220,7 @@ const fpg_kernels FPG_KERNELS = {
     .largest = largest,
     .add_multiple = add_multiple,
 #if FPG_LANES > 1
-    .quick = &quick_kernels,
+    .encode_quickly = encode_quickly,
+    .decode_quickly = decode_quickly,
 #endif
 };

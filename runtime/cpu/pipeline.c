@@ -14,8 +14,8 @@ typedef struct {
     bool is_wide;
     size_t count;
     fpg_run_draws draws;
-    const uint8_t *source, *destination; // the caller's memory, to which `traffic` applies
-    fpg_traffic traffic;
+    const uint8_t *source, *destination; // the caller's memory, to which `access` applies
+    fpg_access access;
 } block;
 
 static bool is_packed(const fpg_format *format) {
@@ -27,49 +27,50 @@ static bool has_steps(const fpg_pipeline *p) {
            p->measures;
 }
 
-static fpg_traffic traffic_between(const block *b, const uint8_t *from, const uint8_t *to) {
-    return (fpg_traffic){b->traffic.prefetches && from == b->source,
-                         b->traffic.streams && to == b->destination};
+static bool can_shuffle(const fpg_kernels *kernels, const fpg_format *format) {
+    return kernels->decode_quickly && format->shortcuts.packing.stream_bytes > 0;
 }
 
-static void decode(block *b, const fpg_format *format, const uint8_t *words, uint8_t *floats) {
-    const fpg_quick_kernels *quick = b->kernels->quick;
-    if (quick) {
-        quick->decode(format, words, floats, b->count, traffic_between(b, words, floats));
+static fpg_access access_between(const block *b, const uint8_t *from, const uint8_t *to,
+                                 bool packed) {
+    return (fpg_access){b->access.prefetches && from == b->source,
+                        b->access.streams && to == b->destination, packed};
+}
+
+// `from` is a bit stream if `packed`, and else words.
+static void decode(block *b, const fpg_format *format, const uint8_t *from, bool packed,
+                   uint8_t *floats) {
+    const fpg_kernels *k = b->kernels;
+    if (packed && !can_shuffle(k, format)) {
+        k->unpack(format->codec.storage_bits, from, b->words, b->count);
+        from = b->words;
+        packed = false;
+    }
+    if (k->decode_quickly) {
+        k->decode_quickly(format, from, floats, b->count, access_between(b, from, floats, packed));
     } else {
-        b->kernels->decode(&format->codec, words, floats, b->count);
+        k->decode(&format->codec, from, floats, b->count);
     }
     b->values = floats;
     b->is_wide = false;
 }
 
-static void encode(block *b, const fpg_format *format, uint8_t *words) {
-    const fpg_quick_kernels *quick = b->kernels->quick;
+// And so is `to`.
+static void encode(block *b, const fpg_format *format, uint8_t *to, bool packed) {
+    const fpg_kernels *k = b->kernels;
     const fpg_run_draws *draws = fpg_is_stochastic(format) ? &b->draws : NULL;
-    if (b->is_wide) {
-        b->kernels->encode_f64(&format->codec, b->values, words, b->count, draws);
-    } else if (quick && !draws) {
-        quick->encode(format, b->values, words, b->count, traffic_between(b, b->values, words));
+    const bool is_quick = k->encode_quickly && !b->is_wide && !draws;
+    const bool packs_apart = packed && !(is_quick && can_shuffle(k, format));
+    uint8_t *result = packs_apart ? b->words : to;
+    if (is_quick) {
+        k->encode_quickly(format, b->values, result, b->count,
+                          access_between(b, b->values, result, packed && !packs_apart));
     } else {
-        b->kernels->encode_f32(&format->codec, b->values, words, b->count, draws);
+        (b->is_wide ? k->encode_f64 : k->encode_f32)(&format->codec, b->values, result, b->count,
+                                                     draws);
     }
-}
-
-static void unpack(block *b, const fpg_format *format, const uint8_t *stream) {
-    const fpg_quick_kernels *quick = b->kernels->quick;
-    if (quick) {
-        quick->unpack(format, stream, b->words, b->count, traffic_between(b, stream, b->words));
-    } else {
-        b->kernels->unpack(format->codec.storage_bits, stream, b->words, b->count);
-    }
-}
-
-static void pack(block *b, const fpg_format *format, uint8_t *stream) {
-    const fpg_quick_kernels *quick = b->kernels->quick;
-    if (quick) {
-        quick->pack(format, b->words, stream, b->count, traffic_between(b, b->words, stream));
-    } else {
-        b->kernels->pack(format->codec.storage_bits, b->words, stream, b->count);
+    if (packs_apart) {
+        k->pack(format->codec.storage_bits, b->words, to, b->count);
     }
 }
 
@@ -80,35 +81,26 @@ static void apply(block *b, fpg_scaler *scaler, fpg_scale scale) {
     }
 }
 
-static void read_words(block *b, const fpg_format *from, const uint8_t *source, uint8_t *floats) {
-    if (is_packed(from)) {
-        unpack(b, from, source);
-        source = b->words;
-    }
-    decode(b, from, source, floats);
-}
-
 static void write_values(block *b, const fpg_format *to, uint8_t *destination) {
     if (fpg_is_f64(to) && b->is_wide) {
         memmove(destination, b->values, 8 * b->count);
     } else if (fpg_is_f64(to)) {
         b->kernels->widen(b->values, destination, b->count);
     } else if (!b->is_wide && fpg_takes_decoded_bits(to)) {
-        decode(b, to, b->values, destination);
-    } else if (is_packed(to)) {
-        encode(b, to, b->words);
-        pack(b, to, destination);
+        decode(b, to, b->values, false, destination);
     } else {
-        encode(b, to, destination);
+        encode(b, to, destination, is_packed(to));
     }
 }
 
 // Whether it is one conversion to or from floats, which needs none of a block's buffers.
 static bool is_direct(const fpg_pipeline *p) {
-    if (has_steps(p) || is_packed(p->from) || is_packed(p->to) || fpg_is_f64(p->to)) {
-        return false;
-    }
-    return fpg_is_f64(p->from) || fpg_takes_decoded_bits(p->to) || fpg_is_binary32(p->from);
+    const bool decodes = fpg_takes_decoded_bits(p->to) && !fpg_is_f64(p->from);
+    const bool encodes =
+        fpg_is_binary32(p->from) && !fpg_is_f64(p->to) && !fpg_is_stochastic(p->to);
+    const fpg_format *format = decodes ? p->from : p->to;
+    return !has_steps(p) && (decodes || encodes) &&
+           (!is_packed(format) || can_shuffle(p->kernels, format));
 }
 
 // Only the first `real` elements count towards amax.
@@ -117,19 +109,19 @@ static uint32_t convert_block(const fpg_pipeline *p, block *b, const uint8_t *so
     b->values = source;
     b->is_wide = fpg_is_f64(p->from);
     if (!b->is_wide && !has_steps(p) && fpg_takes_decoded_bits(p->to)) {
-        read_words(b, p->from, source, destination);
+        decode(b, p->from, source, is_packed(p->from), destination);
         return 0;
     }
     // Widening keeps a NaN's bits, so it needs them decoded.
     if (!b->is_wide && (!fpg_is_binary32(p->from) || fpg_is_f64(p->to))) {
-        read_words(b, p->from, source, b->floats);
+        decode(b, p->from, source, is_packed(p->from), b->floats);
     }
     apply(b, b->kernels->multiply, p->source_scale);
     const uint32_t amax = p->measures ? b->kernels->largest(b->values, real) : 0;
     if (p->through) {
         apply(b, b->kernels->divide, p->through_scale);
-        encode(b, p->through, b->words);
-        decode(b, p->through, b->words, b->floats);
+        encode(b, p->through, b->words, false);
+        decode(b, p->through, b->words, false, b->floats);
         apply(b, b->kernels->multiply, p->through_scale);
     }
     apply(b, b->kernels->divide, p->destination_scale);
@@ -145,7 +137,7 @@ static uint32_t convert_rest(const fpg_pipeline *p, block *b, const uint8_t *sou
     memset(input, 0, fpg_bytes_of(p->from, FPG_STEP));
     memcpy(input, source, fpg_bytes_of(p->from, count));
     b->count = FPG_STEP;
-    b->traffic = (fpg_traffic){0};
+    b->access = (fpg_access){0};
     const uint32_t amax = convert_block(p, b, input, output, (size_t)count);
     const size_t bytes = fpg_bytes_of(p->to, count);
     const int64_t spare_bits = 8 * (int64_t)bytes - count * fpg_storage_bits(p->to);
@@ -159,8 +151,8 @@ uint32_t fpg_convert_run(const fpg_pipeline *p, const uint8_t *source, uint8_t *
     block b;
     b.kernels = p->kernels;
     b.draws = draws;
-    b.traffic = p->traffic;
-    b.traffic.streams &= (uintptr_t)destination % 16 == 0;
+    b.access = p->access;
+    b.access.streams &= (uintptr_t)destination % 16 == 0;
     const int64_t most = is_direct(p) ? count : FPG_BLOCK;
     uint32_t amax = 0;
     while (count >= FPG_STEP) {

@@ -15,7 +15,7 @@ typedef struct fpg_pipeline {
     const fpg_format *from, *through, *to;
     fpg_scale source_scale, through_scale, destination_scale;
     bool measures; // whether amax is wanted
-    fpg_traffic traffic;
+    fpg_access access;
 } fpg_pipeline;
 
 static inline size_t fpg_bytes_of(const fpg_format *format, int64_t elements) {

@@ -67,38 +67,48 @@ FPG_INLINE fpg_lanes special_words(const fpg_codec *f, uint32_t most_ordinary, b
                                each_word(f->nan_code << padding, bits), bits);
 }
 
+FPG_INLINE void decode_group(const fpg_codec *f, const fpg_lanes table[2],
+                             fpg_decoding_method method, size_t word_bits, const uint8_t *words,
+                             fpg_lanes floats[GROUP_VECTORS]) {
+    if (method == FPG_DECODE_BY_TABLE || method == FPG_DECODE_BY_LOW_TABLE) {
+        decode_by_table(f, table, method == FPG_DECODE_BY_TABLE, load_32(words), floats);
+        return;
+    }
+    UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
+        floats[i] = method == FPG_DECODE_BINARY16
+                        ? load_binary16(words + 2 * i * FPG_LANES)
+                        : decode_lanes(f, method, load_words(words, i * FPG_LANES, word_bits));
+    }
+}
+
 FPG_INLINE size_t decode_groups(const fpg_format *format, const uint8_t *from, uint8_t *to,
-                                size_t count, fpg_traffic traffic, fpg_decoding_method method,
+                                size_t count, fpg_access access, fpg_decoding_method method,
                                 size_t word_bits) {
     const fpg_codec f = format->codec;
     const fpg_decoding d = format->shortcuts.decoding;
     const fpg_lanes table[2] = {each_part(d.low_bytes), each_part(d.high_bytes)};
+    const shuffles cuts = load_shuffles(format, format->shortcuts.packing.cut);
+    const size_t vector_stride = access.is_packed ? PARTS * cuts.stride : VECTOR_BYTES;
     const bool is_ieee = method == FPG_DECODE_PREFIX || method == FPG_DECODE_BINARY16;
-    for (size_t done = 0; done < count; done += GROUP) {
-        const uint8_t *words = from + done * (word_bits / 8);
-        if (traffic.prefetches) {
-            prefetch_for(words, GROUP * word_bits / 8);
+    for (size_t done = 0; done < count; done += GROUP, from += word_bits / 8 * vector_stride) {
+        if (access.prefetches) {
+            prefetch_for(from, word_bits / 8 * vector_stride);
         }
+        fpg_lanes words[GROUP_VECTORS];
         fpg_lanes special = fpg_splat(0u);
         UNROLLED for (size_t i = 0; i < word_bits / 8; i++) {
-            special |= special_words(&f, d.most_ordinary, is_ieee,
-                                     load_32(words + i * VECTOR_BYTES), word_bits);
+            const uint8_t *vector = from + i * vector_stride;
+            words[i] = access.is_packed ? unpack_vector(&cuts, (uint32_t)word_bits, vector)
+                                        : load_32(vector);
+            special |= special_words(&f, d.most_ordinary, is_ieee, words[i], word_bits);
         }
         fpg_lanes floats[GROUP_VECTORS];
-        if (method == FPG_DECODE_BY_TABLE || method == FPG_DECODE_BY_LOW_TABLE) {
-            decode_by_table(&f, table, method == FPG_DECODE_BY_TABLE, load_32(words), floats);
-        } else {
-            UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
-                floats[i] =
-                    method == FPG_DECODE_BINARY16
-                        ? load_binary16(words + 2 * i * FPG_LANES)
-                        : decode_lanes(&f, method, load_words(words, i * FPG_LANES, word_bits));
-            }
-        }
+        decode_group(&f, table, method, word_bits, access.is_packed ? (const uint8_t *)words : from,
+                     floats);
         if (__builtin_expect(any_bit(special), false)) {
             return done;
         }
-        write_vectors(to + 4 * done, floats, GROUP_VECTORS, traffic.streams);
+        write_vectors(to + 4 * done, floats, GROUP_VECTORS, access.streams);
     }
     return count;
 }
@@ -115,8 +125,16 @@ SHORTCUT(shift_prefix_16, decode_groups, FPG_DECODE_PREFIX, 16)
 SHORTCUT(shift_prefix_32, decode_groups, FPG_DECODE_PREFIX, 32)
 SHORTCUT(decode_binary16, decode_groups, FPG_DECODE_BINARY16, 16)
 
-static void decode_quickly(const fpg_format *format, const uint8_t *words, uint8_t *floats,
-                           size_t count, fpg_traffic traffic) {
+static void decode_in_full(const fpg_format *format, const uint8_t *from, uint8_t *floats,
+                           size_t count, fpg_access access) {
+    alignas(64) uint8_t words[4 * DETOUR];
+    if (access.is_packed) {
+        unpack(format->codec.storage_bits, from, words, count);
+    }
+    decode(&format->codec, access.is_packed ? words : from, floats, count);
+}
+
+static shortcut *decoding_shortcut(const fpg_format *format) {
     // By method and the word's size.
     static shortcut *const loops[][3] = {
         [FPG_DECODE_BY_TABLE] = {look_up_all},
@@ -126,8 +144,22 @@ static void decode_quickly(const fpg_format *format, const uint8_t *words, uint8
         [FPG_DECODE_PREFIX] = {NULL, shift_prefix_16, shift_prefix_32},
         [FPG_DECODE_BINARY16] = {NULL, decode_binary16},
     };
-    const size_t word_bytes = fpg_word_bits(format->codec.storage_bits) / 8;
-    const conversion c = {loops[format->shortcuts.decoding.method][word_bytes / 2], decode,
-                          word_bytes, 4};
-    convert_with_detours(c, format, words, floats, count, traffic);
+    return loops[format->shortcuts.decoding.method][word_size_index(format)];
+}
+
+static void decode_quickly(const fpg_format *format, const uint8_t *from, uint8_t *floats,
+                           size_t count, fpg_access access) {
+    const uint32_t bits = format->codec.storage_bits;
+    const conversion c = {decoding_shortcut(format), decode_in_full,
+                          access.is_packed ? bits : fpg_word_bits(bits), 32};
+    if (!access.is_packed) {
+        convert_with_detours(&c, format, from, floats, count, access);
+        return;
+    }
+    const size_t last = cramped_elements(count, bits);
+    alignas(64) uint8_t roomy[4 * FPG_STEP + FPG_SHUFFLE_BYTES] = {0};
+    memcpy(roomy, from + (count - last) * bits / 8, last * bits / 8);
+    convert_with_detours(&c, format, from, floats, count - last, access);
+    access.prefetches = false;
+    convert_with_detours(&c, format, roomy, floats + 4 * (count - last), last, access);
 }

@@ -129,13 +129,14 @@ FPG_INLINE bool has_special_float(const fpg_encoding *e, encoder_kind k, const f
 }
 
 FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, uint8_t *to,
-                                size_t count, fpg_traffic traffic, fpg_encoding_method method,
+                                size_t count, fpg_access access, fpg_encoding_method method,
                                 size_t word_bits, bool is_plain) {
     const encoder_kind k = {method, word_bits, is_plain};
     const fpg_codec f = format->codec;
     const fpg_encoding e = format->shortcuts.encoding;
+    const shuffles joins = load_shuffles(format, format->shortcuts.packing.join);
     for (size_t done = 0; done < count; done += GROUP) {
-        if (traffic.prefetches) {
+        if (access.prefetches) {
             prefetch_for(from + 4 * done, 4 * GROUP);
         }
         fpg_lanes floats[GROUP_VECTORS];
@@ -149,7 +150,13 @@ FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, u
         if (__builtin_expect(has_special_float(&e, k, floats), false)) {
             return done;
         }
-        write_vectors(to + done * (word_bits / 8), words, word_bits / 8, traffic.streams);
+        if (access.is_packed) {
+            UNROLLED for (size_t i = 0; i < word_bits / 8; i++, to += PARTS * joins.stride) {
+                pack_vector(&joins, (uint32_t)word_bits, words[i], to);
+            }
+        } else {
+            write_vectors(to + done * (word_bits / 8), words, word_bits / 8, access.streams);
+        }
     }
     return count;
 }
@@ -171,13 +178,16 @@ SHORTCUT(cut_prefix_32, encode_groups, FPG_ENCODE_PREFIX, 32, false)
 SHORTCUT(cut_plain_prefix_16, encode_groups, FPG_ENCODE_PREFIX, 16, true)
 SHORTCUT(encode_binary16, encode_groups, FPG_ENCODE_BINARY16, 16, true)
 
-static void encode_in_full(const fpg_codec *f, const uint8_t *floats, uint8_t *words,
-                           size_t count) {
-    encode_f32(f, floats, words, count, NULL);
+static void encode_in_full(const fpg_format *format, const uint8_t *floats, uint8_t *to,
+                           size_t count, fpg_access access) {
+    alignas(64) uint8_t words[4 * DETOUR];
+    encode_f32(&format->codec, floats, access.is_packed ? words : to, count, NULL);
+    if (access.is_packed) {
+        pack(format->codec.storage_bits, words, to, count);
+    }
 }
 
-static void encode_quickly(const fpg_format *format, const uint8_t *floats, uint8_t *words,
-                           size_t count, fpg_traffic traffic) {
+static shortcut *encoding_shortcut(const fpg_format *format) {
     // By method, whether the format is plain, and the word's size.
     static shortcut *const loops[][2][3] = {
         [FPG_ENCODE_BY_ADDING] = {{add_8, add_16, add_32},
@@ -189,8 +199,35 @@ static void encode_quickly(const fpg_format *format, const uint8_t *floats, uint
         [FPG_ENCODE_BINARY16][true] = {NULL, encode_binary16, NULL},
     };
     const fpg_encoding *e = &format->shortcuts.encoding;
-    const size_t word_bytes = fpg_word_bits(format->codec.storage_bits) / 8;
-    const conversion c = {loops[e->method][e->is_plain][word_bytes / 2], encode_in_full, 4,
-                          word_bytes};
-    convert_with_detours(c, format, floats, words, count, traffic);
+    return loops[e->method][e->is_plain][word_size_index(format)];
+}
+
+static void copy_out(const uint8_t *from, uint8_t *to, size_t bytes, bool streams) {
+    size_t done = 0;
+    for (; streams && done + VECTOR_BYTES <= bytes; done += VECTOR_BYTES) {
+        stream_lanes(to + done, load_32(from + done));
+    }
+    memcpy(to + done, from + done, bytes - done);
+}
+
+static void encode_quickly(const fpg_format *format, const uint8_t *floats, uint8_t *to,
+                           size_t count, fpg_access access) {
+    const uint32_t bits = format->codec.storage_bits;
+    const conversion c = {encoding_shortcut(format), encode_in_full, 32,
+                          access.is_packed ? bits : fpg_word_bits(bits)};
+    if (!access.is_packed) {
+        convert_with_detours(&c, format, floats, to, count, access);
+        return;
+    }
+    // Packing cannot stream, as its stores overlap. A wide format's output is worth a copy that
+    // can.
+    const bool streams = access.streams && bits > 8;
+    size_t done = streams ? 0 : count - cramped_elements(count, bits);
+    convert_with_detours(&c, format, floats, to, done, access);
+    for (; done < count; done += FPG_BLOCK) {
+        alignas(64) uint8_t roomy[4 * FPG_BLOCK];
+        const size_t taken = count - done < FPG_BLOCK ? count - done : FPG_BLOCK;
+        convert_with_detours(&c, format, floats + 4 * done, roomy, taken, access);
+        copy_out(roomy, to + done * bits / 8, taken * bits / 8, streams);
+    }
 }

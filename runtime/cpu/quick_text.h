@@ -1,60 +1,18 @@
-// What the loops that take shortcuts share. They work on groups of four vectors of floats, and on
-// words of 8, 16 or 32 bits side by side, so that special cases cost little for narrow formats.
+// What the loops that take shortcuts share: how they reach memory, and their detours through the
+// full conversions. They work on groups of four vectors of floats, whose words fill whole vectors.
 #pragma once
 
-#include "cpu/arithmetic_text.h"
-#include "cpu/kernels.h"
+#include <stdalign.h>
 
-#define UNROLLED _Pragma("GCC unroll 4")
+#include "cpu/arithmetic_text.h"
+#include "cpu/quick_packing_text.h"
 
 enum {
     GROUP_VECTORS = 4,
     GROUP = GROUP_VECTORS * FPG_LANES,
-    VECTOR_BYTES = sizeof(fpg_lanes),
     // Special numbers tend to come together, so the full conversion goes on for this long.
     DETOUR = 4 * FPG_STEP
 };
-
-FPG_INLINE fpg_lanes each_word(uint32_t value, size_t bits) {
-    const uint32_t ones = UINT32_MAX >> (32 - bits);
-    return fpg_splat((value & ones) * (UINT32_MAX / ones));
-}
-
-FPG_INLINE fpg_lanes left_by(fpg_lanes lanes, uint32_t count) {
-    return shift_left(lanes, fpg_splat(count));
-}
-
-FPG_INLINE fpg_lanes right_by(fpg_lanes lanes, uint32_t count) {
-    return shift_right(lanes, fpg_splat(count));
-}
-
-FPG_INLINE fpg_lanes min_words(fpg_lanes a, fpg_lanes b, size_t bits) {
-    return bits == 8 ? min_8(a, b) : bits == 16 ? min_16(a, b) : fpg_min(a, b);
-}
-
-// Not zero where a is larger. Words of 32 bits are below 2^31.
-FPG_INLINE fpg_lanes larger_words(fpg_lanes a, fpg_lanes b, size_t bits) {
-    return bits == 8    ? excess_8(a, b)
-           : bits == 16 ? excess_16(a, b)
-                        : (fpg_lanes)((fpg_mask)a > (fpg_mask)b);
-}
-
-FPG_INLINE fpg_lanes equal_words(fpg_lanes a, fpg_lanes b, size_t bits) {
-    return bits == 8    ? (fpg_lanes)((fpg_bytes)a == (fpg_bytes)b)
-           : bits == 16 ? (fpg_lanes)((fpg_halves)a == (fpg_halves)b)
-                        : (fpg_lanes)(a == b);
-}
-
-FPG_INLINE fpg_lanes negative_words(fpg_lanes a, size_t bits) {
-    return bits == 8    ? (fpg_lanes)((fpg_signed_bytes)a < 0)
-           : bits == 16 ? (fpg_lanes)((fpg_signed_halves)a < 0)
-                        : (fpg_lanes)((fpg_mask)a < 0);
-}
-
-// The same 16 bytes in every part.
-FPG_INLINE fpg_lanes each_part(const uint8_t *bytes) {
-    return load_parts(bytes, 0);
-}
 
 // One core gets more from memory with several streams of requests than with one. So while a loop
 // reads one window of addresses, it asks for the four quarters of the next side by side.
@@ -86,36 +44,50 @@ FPG_INLINE void write_vectors(uint8_t *to, const fpg_lanes *vectors, size_t coun
 }
 
 // Converts groups until one holds something that is not ordinary, and returns how many elements
-// it has written.
+// it has written. It reaches past the end of a packed stream.
 typedef size_t shortcut(const fpg_format *format, const uint8_t *from, uint8_t *to, size_t count,
-                        fpg_traffic traffic);
+                        fpg_access access);
 
-// A copy of a loop, for constant further arguments.
+// Two copies of a loop, for packed words and for others, with constant further arguments.
 #define SHORTCUT(name, loop, ...)                                                                \
     static size_t name(const fpg_format *format, const uint8_t *from, uint8_t *to, size_t count, \
-                       fpg_traffic traffic) {                                                    \
-        return loop(format, from, to, count, traffic, __VA_ARGS__);                              \
+                       fpg_access access) {                                                      \
+        return access.is_packed                                                                  \
+                   ? loop(format, from, to, count, access, __VA_ARGS__)                          \
+                   : loop(format, from, to, count,                                               \
+                          (fpg_access){access.prefetches, access.streams, false}, __VA_ARGS__);  \
     }
+
+// 0, 1 or 2, for words of 8, 16 or 32 bits.
+FPG_INLINE int word_size_index(const fpg_format *format) {
+    return (format->codec.storage_bits > 8) + (format->codec.storage_bits > 16);
+}
 
 typedef struct {
-    shortcut *quickly; // or NULL
-    void (*in_full)(const fpg_codec *f, const uint8_t *from, uint8_t *to, size_t count);
-    size_t from_bytes, to_bytes; // of one element
+    shortcut *quickly;       // or NULL
+    fpg_quick_loop *in_full; // takes up to DETOUR elements
+    size_t from_bits, to_bits;
 } conversion;
 
-FPG_INLINE void convert_with_detours(conversion c, const fpg_format *format, const uint8_t *from,
-                                     uint8_t *to, size_t count, fpg_traffic traffic) {
-    if (!c.quickly) {
-        c.in_full(&format->codec, from, to, count);
-        return;
-    }
+static void convert_with_detours(const conversion *c, const fpg_format *format, const uint8_t *from,
+                                 uint8_t *to, size_t count, fpg_access access) {
     for (size_t done = 0; done < count;) {
-        done += c.quickly(format, from + done * c.from_bytes, to + done * c.to_bytes, count - done,
-                          traffic);
+        if (c->quickly) {
+            done += c->quickly(format, from + done * c->from_bits / 8, to + done * c->to_bits / 8,
+                               count - done, access);
+            done -= access.is_packed ? done % FPG_STEP : 0; // what packing in full needs
+        }
         const size_t detour = count - done < DETOUR ? count - done : DETOUR;
         if (detour > 0) {
-            c.in_full(&format->codec, from + done * c.from_bytes, to + done * c.to_bytes, detour);
+            c->in_full(format, from + done * c->from_bits / 8, to + done * c->to_bits / 8, detour,
+                       access);
         }
         done += detour;
     }
+}
+
+// The last elements of a packed stream, which must go through a buffer that has room after them.
+FPG_INLINE size_t cramped_elements(size_t count, uint32_t bits) {
+    const size_t last = bits * FPG_STEP / 8 < FPG_SHUFFLE_BYTES ? 2 * FPG_STEP : FPG_STEP;
+    return count < last ? count : last;
 }

@@ -68,7 +68,7 @@ static void compare(const char *what, const fpg_format *format, const fpg_held *
     result.tensor.data = result.block + ((uint8_t *)expected->tensor.data - expected->block);
     fpg_path paths[FPG_MOST_PATHS];
     for (size_t p = 0, count = test_paths(paths); p < count; p++) {
-        if (paths[p].isa->kernels->quick) {
+        if (paths[p].isa->kernels->encode_quickly) {
             memset(result.block, 0, result.bytes);
             const bool is_kept = cast_in_odd_environment(&paths[p], source, &result);
             record(is_kept && memcmp(result.block, expected->block, result.bytes) == 0, what,
