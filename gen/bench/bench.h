@@ -32,10 +32,10 @@ typedef struct fpg_bench_row {
 void fpg_print_heading(void);
 void fpg_print_row(fpg_bench *bench, const fpg_bench_row *row, double rate, double baseline_rate);
 
-// The ratio that casts of this format should reach, or 0 if there is no target.
+// The ratio that casts between f32 and this format should reach, or 0 if there is no target.
 double fpg_cast_target(fpg_device device, const fpg_format *format);
 
-// From f32 and back, beside a plain copy. The CPU uses one thread.
+// Casts to the format and back, plain and fused, beside a copy. The CPU uses one thread.
 fpg_status fpg_bench_casts(fpg_bench *bench, fpg_device device, const fpg_format *format);
 
 // A square product on the GPU, beside cuBLASLt called directly in the operands' carriers.

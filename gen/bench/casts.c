@@ -1,3 +1,4 @@
+#include <fpgen/spec.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,29 +9,70 @@
 #include "cpu/cast.h"
 
 enum {
-    PATTERN = 1 << 18, // random values, which repeat to fill the arrays
-    WINDOW = 1 << 12,  // elements that are checked in each of several places
+    PATTERN = 8 * 32749, // random values that repeat, out of step with the rows
+    WINDOW = 1 << 12,    // elements that are checked in each of several places
     WINDOWS = 8
 };
 
+#define CPU_TARGET 0.8
+#define GPU_TARGET 0.9
+
+typedef enum {
+    ENCODE,
+    DECODE,
+    TRANSPOSE, // while encoding
+    QUANTISE,  // encode under a scale, and find amax
+    FAKE       // there and back under a scale
+} action;
+
+// A row of the table, between a wide type and the format that is timed.
 typedef struct {
     fpg_device device;
-    int64_t count;
-    void *floats, *words, *decoded;
+    action action;
+    const char *wide; // NULL for f32
+    double target;
+} form;
+
+static const form forms[] = {
+    {FPG_CPU, ENCODE, NULL, CPU_TARGET},  {FPG_CPU, DECODE, NULL, CPU_TARGET},
+    {FPG_CPU, QUANTISE, NULL, 0},         {FPG_CPU, FAKE, NULL, 0},
+    {FPG_CUDA, ENCODE, NULL, GPU_TARGET}, {FPG_CUDA, DECODE, NULL, GPU_TARGET},
+    {FPG_CUDA, ENCODE, "bf16", 0.8},      {FPG_CUDA, ENCODE, "fp16", 0.8},
+    {FPG_CUDA, TRANSPOSE, "bf16", 0.75},  {FPG_CUDA, QUANTISE, "bf16", 0},
+    {FPG_CUDA, FAKE, "bf16", 0},
+};
+
+typedef struct {
+    float scale, amax;
+} scalars;
+
+// Square matrices, each with the room for floats.
+typedef struct {
+    fpg_device device;
+    int64_t side;
+    void *source, *destination, *scalars;
+    fpg_held pattern; // what the source repeats, on the host
 } arrays;
 
 typedef struct {
     fpg_tensor source, destination;
+    fpg_cast_options options;
 } cast;
+
+static const scalars first_scalars = {0.75f, 0};
+
+static int64_t elements_of(const arrays *a) {
+    return a->side * a->side;
+}
 
 static fpg_status run_cast(const void *state) {
     const cast *c = state;
     if (c->source.device == FPG_CUDA) {
-        return fpg_cast(&c->source, &c->destination, NULL);
+        return fpg_cast(&c->source, &c->destination, &c->options);
     }
     fpg_cast_call call;
     fpg_cpu cpu;
-    FPG_TRY(fpg_read_cast(&c->source, &c->destination, NULL, FPG_TO_RUN, &call));
+    FPG_TRY(fpg_read_cast(&c->source, &c->destination, &c->options, FPG_TO_RUN, &call));
     FPG_TRY(fpg_cpu_get(&cpu));
     cpu.threads = 1;
     fpg_cpu_cast(&cpu, &call);
@@ -39,29 +81,67 @@ static fpg_status run_cast(const void *state) {
 
 static fpg_status run_copy(const void *state) {
     const arrays *a = state;
-    return fpg_copy(a->device, a->floats, a->device, a->decoded, (size_t)a->count * sizeof(float),
-                    NULL);
+    return fpg_copy(a->device, a->source, a->device, a->destination,
+                    (size_t)elements_of(a) * sizeof(float), NULL);
 }
 
-static fpg_status fetch_window(const fpg_tensor *t, int64_t first, uint8_t *window) {
-    return fpg_copy(t->device, (uint8_t *)t->data + fpg_row_bytes(t->format, first), FPG_CPU,
-                    window, (size_t)fpg_row_bytes(t->format, WINDOW), NULL);
+static cast cast_for(const arrays *a, action what, const fpg_format *wide,
+                     const fpg_format *format) {
+    scalars *s = a->scalars;
+    const fpg_format *to = what == DECODE || what == FAKE ? wide : format;
+    cast c = {fpg_matrix(a->device, a->source, what == DECODE ? format : wide, a->side, a->side),
+              fpg_matrix(a->device, a->destination, to, a->side, a->side),
+              {.size = sizeof c.options}};
+    if (what == TRANSPOSE) {
+        c.source = fpg_transpose(c.source);
+    } else if (what == QUANTISE) {
+        c.destination.scale = &s->scale;
+        c.options.amax = &s->amax;
+    } else if (what == FAKE) {
+        c.options.through = format;
+        c.options.through_scale = &s->scale;
+    }
+    return c;
 }
 
-static fpg_status check_windows(const cast *c, fpg_bench_row *row) {
-    const fpg_format *from = c->source.format;
+static fpg_status fill(arrays *a, const fpg_format *format) {
+    free(a->pattern.block);
+    FPG_TRY(fpg_hold(format, 1, fpg_smaller(PATTERN, elements_of(a)), &a->pattern));
+    FPG_TRY(fpg_fill_random(&a->pattern, 1));
+    FPG_TRY(fpg_copy(FPG_CPU, &first_scalars, a->device, a->scalars, sizeof(scalars), NULL));
+    FPG_TRY(fpg_copy(FPG_CPU, a->pattern.block, a->device, a->source, a->pattern.bytes, NULL));
+    const int64_t bytes = elements_of(a) * (int64_t)sizeof(float); // all that the baseline reads
+    for (int64_t done = (int64_t)a->pattern.bytes; done < bytes; done *= 2) {
+        FPG_TRY(fpg_copy(a->device, a->source, a->device, (uint8_t *)a->source + done,
+                         (size_t)fpg_smaller(done, bytes - done), NULL));
+    }
+    return FPG_OK;
+}
+
+// The source's word for an element of the destination.
+static uint64_t source_word(const arrays *a, const cast *c, int64_t index) {
+    const int64_t place =
+        c->source.transposed ? index % a->side * a->side + index / a->side : index;
+    return fpg_reference_word(&a->pattern.tensor, 0, 0, place % PATTERN);
+}
+
+static fpg_status check_windows(const arrays *a, const cast *c, fpg_bench_row *row) {
     const fpg_format *to = c->destination.format;
+    const fpg_reference_steps steps = {
+        .from = c->source.format,
+        .through = c->options.through,
+        .to = to,
+        .through_scale = c->options.through_scale ? &first_scalars.scale : NULL,
+        .destination_scale = c->destination.scale ? &first_scalars.scale : NULL};
     for (int64_t w = 0; w < WINDOWS; w++) {
-        uint8_t source[4 * WINDOW];
         uint8_t result[4 * WINDOW];
-        const int64_t first = (c->source.columns - WINDOW) / 8 * w / (WINDOWS - 1) * 8;
-        FPG_TRY(fetch_window(&c->source, first, source));
-        FPG_TRY(fetch_window(&c->destination, first, result));
+        const int64_t first = (elements_of(a) - WINDOW) / 8 * w / (WINDOWS - 1) * 8;
+        FPG_TRY(fpg_copy(a->device, (uint8_t *)a->destination + fpg_row_bytes(to, first), FPG_CPU,
+                         result, (size_t)fpg_row_bytes(to, WINDOW), NULL));
         for (int64_t i = 0; i < WINDOW && !row->fault[0]; i++) {
-            const uint64_t word = fpg_reference_load(source, i, fpg_storage_bits(from));
             const uint32_t random = fpg_reference_random(0, (uint64_t)(first + i));
             if (fpg_reference_load(result, i, fpg_storage_bits(to)) !=
-                fpg_reference_convert(from, to, word, random)) {
+                fpg_reference_cast(&steps, source_word(a, c, first + i), random)) {
                 snprintf(row->fault, sizeof row->fault, "element %" PRId64 " is wrong", first + i);
             }
         }
@@ -69,62 +149,90 @@ static fpg_status check_windows(const cast *c, fpg_bench_row *row) {
     return FPG_OK;
 }
 
-double fpg_cast_target(fpg_device device, const fpg_format *format) {
-    const int64_t bits = fpg_storage_bits(format);
-    if (format->description.rounding != FPG_ROUND_NEAREST_EVEN && device == FPG_CPU) {
-        return 0;
+static fpg_status check_amax(const arrays *a, fpg_bench_row *row) {
+    const fpg_tensor *pattern = &a->pattern.tensor;
+    float wanted = first_scalars.amax;
+    const fpg_reference_steps steps = {.from = pattern->format, .to = fpg_f64(), .amax = &wanted};
+    for (int64_t i = 0; i < pattern->columns; i++) {
+        fpg_reference_cast(&steps, fpg_reference_word(pattern, 0, 0, i), 0);
     }
-    return device == FPG_CPU ? 0.6 * (bits <= 8) : 0.85 * (bits == 8 || bits == 16);
+    scalars found;
+    FPG_TRY(fpg_copy(a->device, a->scalars, FPG_CPU, &found, sizeof found, NULL));
+    if (found.amax != wanted) {
+        snprintf(row->fault, sizeof row->fault, "amax is %a, not %a", found.amax, wanted);
+    }
+    return FPG_OK;
 }
 
-static fpg_status time_cast(fpg_bench *bench, const arrays *a, const cast *c, double target) {
-    const fpg_format *from = c->source.format;
-    const fpg_format *to = c->destination.format;
-    const double bytes = (double)(fpg_row_bytes(from, a->count) + fpg_row_bytes(to, a->count));
-    fpg_contender product = {run_cast, c, bytes / 1e9, 0};
-    fpg_contender baseline = {run_copy, a, 8 * (double)a->count / 1e9, 0};
-    fpg_bench_row row = {.unit = "GB/s", .target = target};
-    snprintf(row.work, sizeof row.work, "%s cast %s -> %s", a->device == FPG_CPU ? "CPU" : "GPU",
-             from->description.name, to->description.name);
-    snprintf(row.baseline, sizeof row.baseline, a->device == FPG_CPU ? "memcpy" : "device copy");
+static fpg_bench_row row_for(const form *f, const cast *c, const fpg_format *format) {
+    const char *device = f->device == FPG_CPU ? "CPU" : "GPU";
+    const char *from = c->source.format->description.name;
+    const char *name = format->description.name;
+    fpg_bench_row row = {.unit = "GB/s",
+                         .target = fpg_cast_target(f->device, format) > 0 ? f->target : 0};
+    if (f->action == FAKE) {
+        snprintf(row.work, sizeof row.work, "%s cast %s through %s, scale", device, from, name);
+    } else {
+        snprintf(row.work, sizeof row.work, "%s cast %s -> %s%s", device, from,
+                 c->destination.format->description.name,
+                 f->action == TRANSPOSE  ? ", transposed"
+                 : f->action == QUANTISE ? ", scale and amax"
+                                         : "");
+    }
+    snprintf(row.baseline, sizeof row.baseline, f->device == FPG_CPU ? "memcpy" : "device copy");
+    return row;
+}
+
+static fpg_status time_form(fpg_bench *bench, arrays *a, const form *f, const fpg_format *format) {
+    const fpg_format *wide = fpg_f32();
+    if (f->wide) {
+        FPG_TRY(fpg_format_load(f->wide, &wide));
+    }
+    const cast c = cast_for(a, f->action, wide, format);
+    FPG_TRY(fill(a, c.source.format));
+    const int64_t bytes = fpg_row_bytes(c.source.format, elements_of(a)) +
+                          fpg_row_bytes(c.destination.format, elements_of(a));
+    fpg_contender product = {run_cast, &c, (double)bytes / 1e9, 0};
+    fpg_contender baseline = {run_copy, a, 8 * (double)elements_of(a) / 1e9, 0};
+    fpg_bench_row row = row_for(f, &c, format);
     FPG_TRY(fpg_race(bench, a->device, &product, &baseline));
-    FPG_TRY(run_cast(c)); // the baseline has written over the floats
-    FPG_TRY(check_windows(c, &row));
+    FPG_TRY(run_cast(&c)); // the baseline has written over the result
+    FPG_TRY(check_windows(a, &c, &row));
+    if (c.options.amax) {
+        FPG_TRY(check_amax(a, &row));
+    }
     fpg_print_row(bench, &row, product.rate, baseline.rate);
     return FPG_OK;
 }
 
-static fpg_status fill(const arrays *a, const fpg_held *pattern) {
-    FPG_TRY(fpg_fill_random(pattern, 1));
-    FPG_TRY(fpg_copy(FPG_CPU, pattern->block, a->device, a->floats, pattern->bytes, NULL));
-    for (size_t done = pattern->bytes; done < (size_t)a->count * sizeof(float); done *= 2) {
-        FPG_TRY(fpg_copy(a->device, a->floats, a->device, (uint8_t *)a->floats + done, done, NULL));
+double fpg_cast_target(fpg_device device, const fpg_format *format) {
+    if (device == FPG_CPU) {
+        return format->description.rounding == FPG_ROUND_NEAREST_EVEN ? CPU_TARGET : 0;
+    }
+    return GPU_TARGET;
+}
+
+static fpg_status time_forms(fpg_bench *bench, arrays *a, const fpg_format *format) {
+    FPG_TRY(fpg_alloc(a->device, (size_t)elements_of(a) * sizeof(float), &a->source));
+    FPG_TRY(fpg_alloc(a->device, (size_t)elements_of(a) * sizeof(float), &a->destination));
+    FPG_TRY(fpg_alloc(a->device, sizeof(scalars), &a->scalars));
+    const bool needs_scale = fpg_storage_bits(format) <= 8;
+    for (const form *f = forms; f < forms + FPG_COUNT(forms); f++) {
+        if (f->device == a->device &&
+            (needs_scale || (f->action != QUANTISE && f->action != FAKE))) {
+            FPG_TRY(time_form(bench, a, f, format));
+        }
     }
     return FPG_OK;
 }
 
-static fpg_status time_both_ways(fpg_bench *bench, arrays *a, fpg_held *pattern,
-                                 const fpg_format *format) {
-    FPG_TRY(fpg_hold(fpg_f32(), 1, fpg_smaller(PATTERN, a->count), pattern));
-    FPG_TRY(fpg_alloc(a->device, (size_t)a->count * sizeof(float), &a->floats));
-    FPG_TRY(fpg_alloc(a->device, (size_t)a->count * sizeof(float), &a->decoded));
-    FPG_TRY(fpg_alloc(a->device, (size_t)fpg_row_bytes(format, a->count), &a->words));
-    FPG_TRY(fill(a, pattern));
-    const fpg_tensor words = fpg_matrix(a->device, a->words, format, 1, a->count);
-    const cast encode = {fpg_matrix(a->device, a->floats, fpg_f32(), 1, a->count), words};
-    const cast decode = {words, fpg_matrix(a->device, a->decoded, fpg_f32(), 1, a->count)};
-    FPG_TRY(time_cast(bench, a, &encode, fpg_cast_target(a->device, format)));
-    return time_cast(bench, a, &decode, fpg_cast_target(a->device, format));
-}
-
 fpg_status fpg_bench_casts(fpg_bench *bench, fpg_device device, const fpg_format *format) {
-    const int full_size = device == FPG_CPU ? 26 : 28;
-    arrays a = {.device = device, .count = INT64_C(1) << (bench->is_quick ? 15 : full_size)};
-    fpg_held pattern = {0};
-    const fpg_status status = time_both_ways(bench, &a, &pattern, format);
-    free(pattern.block);
-    fpg_free(device, a.floats);
-    fpg_free(device, a.words);
-    fpg_free(device, a.decoded);
+    const int64_t full_side = device == FPG_CPU ? 1 << 13 : 1 << 14;
+    arrays a = {.device = device, .side = bench->is_quick ? 1 << 7 : full_side};
+    const fpg_status status = time_forms(bench, &a, format);
+    free(a.pattern.block);
+    fpg_free(device, a.source);
+    fpg_free(device, a.destination);
+    fpg_free(device, a.scalars);
     return status;
 }

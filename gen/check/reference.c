@@ -1,5 +1,6 @@
 #include "check/reference.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -187,13 +188,56 @@ double fpg_reference_value(const fpg_format *format, uint64_t word) {
     return fpg_reference_decode(&r, (uint32_t)word);
 }
 
-uint64_t fpg_reference_convert(const fpg_format *from, const fpg_format *to, uint64_t word,
-                               uint32_t random) {
-    const double value = fpg_reference_value(from, word);
-    if (fpg_is_f64(to)) {
+// A double holds the product of two floats exactly, and their quotient so closely that rounding it
+// again is harmless.
+static double as_f32(double x) {
+    return isnan(x) ? NAN : (double)(float)x;
+}
+
+static double times(double x, const float *scale) {
+    if (!scale) {
+        return x;
+    }
+    const double product = as_f32(x * *scale);
+    return isinf(product) && isfinite(x) && isfinite(*scale) ? copysign(FLT_MAX, product) : product;
+}
+
+static double over(double x, const float *scale) {
+    return scale ? as_f32(x / *scale) : x;
+}
+
+// Compared as signed integers, a NaN is above every number.
+static void raise_amax(float *amax, double x) {
+    const float magnitude = isnan(x) ? NAN : (float)fabs(x);
+    int32_t known = 0;
+    int32_t found = 0;
+    memcpy(&known, amax, sizeof known);
+    memcpy(&found, &magnitude, sizeof found);
+    if (found > known) {
+        *amax = magnitude;
+    }
+}
+
+uint64_t fpg_reference_cast(const fpg_reference_steps *steps, uint64_t word, uint32_t random) {
+    double value = times(fpg_reference_value(steps->from, word), steps->source_scale);
+    if (steps->amax) {
+        raise_amax(steps->amax, value);
+    }
+    if (steps->through) {
+        const fpg_reference r = fpg_reference_for(steps->through);
+        const uint32_t code = fpg_reference_encode(&r, over(value, steps->through_scale), random);
+        value = times(fpg_reference_decode(&r, code), steps->through_scale);
+    }
+    value = over(value, steps->destination_scale);
+    if (fpg_is_f64(steps->to)) {
         memcpy(&word, &value, sizeof word);
         return word;
     }
-    const fpg_reference r = fpg_reference_for(to);
+    const fpg_reference r = fpg_reference_for(steps->to);
     return fpg_reference_encode(&r, value, random);
+}
+
+uint64_t fpg_reference_convert(const fpg_format *from, const fpg_format *to, uint64_t word,
+                               uint32_t random) {
+    return fpg_reference_cast(&(fpg_reference_steps){.from = from, .to = to}, word, random);
 }

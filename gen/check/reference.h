@@ -42,3 +42,14 @@ uint64_t fpg_reference_word(const fpg_tensor *t, int64_t batch, int64_t row, int
 double fpg_reference_value(const fpg_format *format, uint64_t word);
 uint64_t fpg_reference_convert(const fpg_format *from, const fpg_format *to, uint64_t word,
                                uint32_t random);
+
+// A cast with the steps of core/cast.h. NULL leaves a step out.
+typedef struct fpg_reference_steps {
+    const fpg_format *from, *through, *to;
+    const float *source_scale, *through_scale, *destination_scale;
+    float *amax;
+} fpg_reference_steps;
+
+// One element's word, which also raises amax. With `through`, `to` has to round without random
+// bits.
+uint64_t fpg_reference_cast(const fpg_reference_steps *steps, uint64_t word, uint32_t random);

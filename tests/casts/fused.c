@@ -51,36 +51,19 @@ static recipe measure_scales(void) {
     return (recipe){shipped("e8m0"), NULL, shipped("bf16"), AMAX};
 }
 
-// A double holds the product of two floats exactly, and their quotient so closely that rounding it
-// again is harmless.
-static double as_f32(double x) {
-    return isnan(x) ? NAN : (double)(float)x;
-}
-
-static double times(double x, float scale) {
-    const double product = as_f32(x * scale);
-    return isinf(product) && isfinite(x) && isfinite(scale) ? copysign(FLT_MAX, product) : product;
-}
-
 // Also raises `amax`.
 static uint64_t expected_word(const recipe *r, const numbers *n, uint64_t word, uint32_t random,
-                              int32_t *amax) {
-    double v = fpg_reference_value(r->from, word);
-    v = r->parts & SOURCE_SCALE ? times(v, n->source) : v;
-    if (r->parts & AMAX) {
-        const int32_t magnitude = isnan(v) ? 0x7FC00000 : (int32_t)bits_of((float)fabs(v));
-        *amax = magnitude > *amax ? magnitude : *amax;
-    }
-    const fpg_format *to = r->to;
-    if (r->through) {
-        const fpg_reference through = fpg_reference_for(r->through);
-        v = r->parts & THROUGH_SCALE ? as_f32(v / n->through) : v;
-        v = fpg_reference_decode(&through, fpg_reference_encode(&through, v, random));
-        v = r->parts & THROUGH_SCALE ? times(v, n->through) : v;
-        to = fpg_is_stochastic(to) ? with_mode(to, FPG_ROUND_NEAREST_EVEN, 0) : to;
-    }
-    v = r->parts & RESULT_SCALE ? as_f32(v / n->result) : v;
-    return fpg_reference_convert(fpg_f64(), to, wide_bits_of(v), random);
+                              float *amax) {
+    const bool lacks_draws = r->through && fpg_is_stochastic(r->to);
+    const fpg_reference_steps steps = {
+        .from = r->from,
+        .through = r->through,
+        .to = lacks_draws ? with_mode(r->to, FPG_ROUND_NEAREST_EVEN, 0) : r->to,
+        .source_scale = r->parts & SOURCE_SCALE ? &n->source : NULL,
+        .through_scale = r->parts & THROUGH_SCALE ? &n->through : NULL,
+        .destination_scale = r->parts & RESULT_SCALE ? &n->result : NULL,
+        .amax = r->parts & AMAX ? amax : NULL};
+    return fpg_reference_cast(&steps, word, random);
 }
 
 static fpg_cast_options options_for(const recipe *r, numbers *n, fpg_held *source,
@@ -135,7 +118,7 @@ static void check_cast(const recipe *r, numbers n, fpg_held source, fpg_held res
     const fpg_tensor *t = &result.tensor;
     const int64_t count = t->batches * t->rows * t->columns;
     const float first_amax = n.amax;
-    int32_t amax = (int32_t)bits_of(first_amax);
+    float amax = first_amax;
     uint64_t *wanted = malloc((size_t)count * sizeof *wanted + 1);
     uint8_t *before = memcpy(malloc(result.bytes + 1), result.block, result.bytes);
     for (int64_t i = 0; i < count; i++) {
@@ -155,7 +138,7 @@ static void check_cast(const recipe *r, numbers n, fpg_held source, fpg_held res
                          wanted[i]);
             }
         }
-        assert_int_equal(bits_of(n.amax), (uint32_t)amax);
+        assert_int_equal(bits_of(n.amax), bits_of(amax));
         assert_true(is_untouched_outside(&result));
         memcpy(result.block, before, result.bytes);
     }
