@@ -25,7 +25,7 @@ static fpg_table formats;
 
 static void derive_c_float(void) {
     c_float.codec = fpg_derive_codec(&c_float.description);
-    c_float.shortcuts = fpg_derive_shortcuts(&c_float.codec);
+    c_float.shortcuts = fpg_derive_cpu_shortcuts(&c_float.codec);
 }
 
 const fpg_format *fpg_f32(void) {
@@ -42,7 +42,7 @@ fpg_status fpg_intern(const fpg_description *description, const fpg_format **for
     const fpg_format *found = fpg_table_find(&formats, description, sizeof *description);
     if (!found) {
         const fpg_codec codec = fpg_derive_codec(description);
-        const fpg_format fresh = {*description, codec, fpg_derive_shortcuts(&codec)};
+        const fpg_format fresh = {*description, codec, fpg_derive_cpu_shortcuts(&codec)};
         found = fpg_table_add(&formats, description, sizeof *description, &fresh, sizeof fresh);
     }
     if (!found) {

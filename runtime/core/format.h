@@ -11,7 +11,7 @@
 struct fpg_format {
     fpg_description description;
     fpg_codec codec; // for double, only storage_bits is set
-    fpg_shortcuts shortcuts;
+    fpg_cpu_shortcuts shortcuts;
 };
 
 fpg_codec fpg_derive_codec(const fpg_description *d);

@@ -217,6 +217,6 @@ static fpg_packing derive_packing(const fpg_codec *f) {
     return p;
 }
 
-fpg_shortcuts fpg_derive_shortcuts(const fpg_codec *f) {
-    return (fpg_shortcuts){derive_encoding(f), derive_decoding(f), derive_packing(f)};
+fpg_cpu_shortcuts fpg_derive_cpu_shortcuts(const fpg_codec *f) {
+    return (fpg_cpu_shortcuts){derive_encoding(f), derive_decoding(f), derive_packing(f)};
 }

@@ -69,13 +69,13 @@ typedef struct fpg_packing {
     fpg_shuffle join[2], cut[2];
 } fpg_packing;
 
-typedef struct fpg_shortcuts {
+typedef struct fpg_cpu_shortcuts {
     fpg_encoding encoding;
     fpg_decoding decoding;
     fpg_packing packing;
-} fpg_shortcuts;
+} fpg_cpu_shortcuts;
 
-fpg_shortcuts fpg_derive_shortcuts(const fpg_codec *f);
+fpg_cpu_shortcuts fpg_derive_cpu_shortcuts(const fpg_codec *f);
 
 // A word lies in the smallest of 8, 16, 32 and 64 bits that holds it.
 static inline uint32_t fpg_word_bits(uint32_t storage_bits) {
