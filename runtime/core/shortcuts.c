@@ -136,6 +136,8 @@ static fpg_encoding derive_encoding(const fpg_codec *f) {
         .is_plain = f->is_signed && !spares_zero && f->padding_below == 0,
     };
     e.method = choose_encoding(f, &e);
+    e.is_bfloat16 = e.method == FPG_ENCODE_PREFIX && f->rounds_to_even && f->storage_bits == 16 &&
+                    f->magnitude_bits == 15;
     return e;
 }
 

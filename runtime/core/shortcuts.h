@@ -33,6 +33,7 @@ typedef struct fpg_encoding {
     uint32_t negative_clears, negative_sets, spared_code;
     bool spares_minus_zero; // though other numbers with its code are not
     bool is_plain;          // there is a sign bit, nothing is spared, and no padding lies below
+    bool is_bfloat16;       // the prefix is half a float, rounded to even
 } fpg_encoding;
 
 typedef enum fpg_decoding_method {

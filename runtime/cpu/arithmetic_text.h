@@ -7,6 +7,15 @@
 #define NAN_BITS 0x7FC00000u
 #define MAGNITUDE_MASK 0x7FFFFFFFu
 
+// The hardware prefetcher stops at every page, and a long loop cannot run far enough ahead.
+enum {
+    PREFETCH_BYTES = 8192
+};
+
+FPG_INLINE const void *ahead_of(const uint8_t *address) {
+    return (const void *)((uintptr_t)address + PREFETCH_BYTES); // NOLINT(performance-no-int-to-ptr)
+}
+
 FPG_INLINE fpg_lanes load_32(const uint8_t *from) {
     fpg_lanes lanes;
     memcpy(&lanes, from, sizeof lanes);
@@ -43,8 +52,10 @@ static void multiply(const uint8_t *floats, float factor, uint8_t *products, siz
     }
 }
 
+// The slowest step of a fused cast, and so the one that keeps memory busy.
 static void divide(const uint8_t *floats, float divisor, uint8_t *quotients, size_t count) {
     for (size_t at = 0; at < 4 * count; at += sizeof(fpg_lanes)) {
+        __builtin_prefetch(ahead_of(floats + at));
         store_32(quotients + at, result_bits(as_floats(load_32(floats + at)) / divisor));
     }
 }

@@ -39,6 +39,12 @@ FPG_INLINE bool any_bit(fpg_lanes lanes) {
     return !_mm256_testz_si256((__m256i)lanes, (__m256i)lanes);
 }
 
+FPG_INLINE bool any_nan(const fpg_lanes floats[4]) {
+    const __m256 first = _mm256_cmp_ps((__m256)floats[0], (__m256)floats[1], _CMP_UNORD_Q);
+    const __m256 second = _mm256_cmp_ps((__m256)floats[2], (__m256)floats[3], _CMP_UNORD_Q);
+    return _mm256_movemask_ps(_mm256_or_ps(first, second)) != 0;
+}
+
 FPG_INLINE fpg_lanes to_binary16(fpg_lanes a, fpg_lanes b) {
     return (fpg_lanes)_mm256_setr_m128i(_mm256_cvtps_ph((__m256)a, _MM_FROUND_TO_NEAREST_INT),
                                         _mm256_cvtps_ph((__m256)b, _MM_FROUND_TO_NEAREST_INT));

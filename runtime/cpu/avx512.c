@@ -44,6 +44,34 @@ FPG_INLINE bool any_bit(fpg_lanes lanes) {
     return _mm512_test_epi32_mask((__m512i)lanes, (__m512i)lanes) != 0;
 }
 
+FPG_INLINE bool any_nan(const fpg_lanes floats[4]) {
+    const __mmask16 first = _mm512_cmp_ps_mask((__m512)floats[0], (__m512)floats[1], _CMP_UNORD_Q);
+    const __mmask16 second = _mm512_cmp_ps_mask((__m512)floats[2], (__m512)floats[3], _CMP_UNORD_Q);
+    return (first | second) != 0;
+}
+
+// Only this instruction is beyond the file's options, which is why it is not an intrinsic.
+#ifdef __AVX512DQ__
+#define CAN_ROUND_TO_BFLOAT16 __builtin_cpu_supports("avx512bf16")
+
+FPG_INLINE fpg_lanes to_bfloat16(fpg_lanes a, fpg_lanes b) {
+    fpg_lanes words;
+    __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(words) : "v"(a), "v"(b));
+    return words;
+}
+
+FPG_INLINE bool any_nan_or_subnormal(const fpg_lanes floats[4]) {
+    enum {
+        CLASSES = 0x01 | 0x20 | 0x80 // quiet NaN, subnormal, signalling NaN
+    };
+    __mmask16 found[4];
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        found[i] = _mm512_fpclass_ps_mask((__m512)floats[i], CLASSES);
+    }
+    return !_kortestz_mask16_u8(_kor_mask16(found[0], found[1]), _kor_mask16(found[2], found[3]));
+}
+#endif
+
 FPG_INLINE fpg_lanes to_binary16(fpg_lanes a, fpg_lanes b) {
     const __m256i low = _mm512_maskz_cvtps_ph(0xFFFF, (__m512)a, _MM_FROUND_TO_NEAREST_INT);
     const __m256i high = _mm512_maskz_cvtps_ph(0xFFFF, (__m512)b, _MM_FROUND_TO_NEAREST_INT);
@@ -84,6 +112,10 @@ FPG_INLINE void store_parts(uint8_t *to, size_t stride, fpg_lanes lanes) {
 }
 
 FPG_INLINE void stream_lanes(uint8_t *to, fpg_lanes lanes) {
+    if ((uintptr_t)to % sizeof lanes == 0) {
+        _mm512_stream_si512((void *)to, (__m512i)lanes);
+        return;
+    }
     stream_part(to, _mm512_castsi512_si128((__m512i)lanes));
     stream_part(to + 16, _mm512_extracti32x4_epi32((__m512i)lanes, 1));
     stream_part(to + 32, _mm512_extracti32x4_epi32((__m512i)lanes, 2));

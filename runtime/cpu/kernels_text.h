@@ -8,15 +8,6 @@
 #include "encode.h"
 #include "random.h"
 
-// The hardware prefetcher stops at every page, and a loop this long cannot run far enough ahead.
-enum {
-    PREFETCH_BYTES = 4096
-};
-
-FPG_INLINE const void *ahead_of(const uint8_t *address) {
-    return (const void *)((uintptr_t)address + PREFETCH_BYTES); // NOLINT(performance-no-int-to-ptr)
-}
-
 FPG_INLINE fpg_lanes load_words(const uint8_t *words, size_t index, size_t bits) {
     const uint8_t *from = words + index * (bits / 8);
     if (bits < 32) {

@@ -85,6 +85,13 @@ FPG_INLINE bool any_bit(fpg_lanes lanes) {
     return vmaxvq_u32((uint32x4_t)lanes) != 0;
 }
 
+// A maximum is NaN if either operand is.
+FPG_INLINE bool any_nan(const fpg_lanes floats[4]) {
+    const float32x4_t first = vmaxq_f32((float32x4_t)floats[0], (float32x4_t)floats[1]);
+    const float32x4_t second = vmaxq_f32((float32x4_t)floats[2], (float32x4_t)floats[3]);
+    return __builtin_isnan(vmaxvq_f32(vmaxq_f32(first, second)));
+}
+
 FPG_INLINE fpg_lanes load_binary16(const uint8_t *from) {
     return (fpg_lanes)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
 }

@@ -118,14 +118,22 @@ FPG_INLINE fpg_lanes round_words(const fpg_codec *f, const fpg_encoding *e, enco
 
 FPG_INLINE bool has_special_float(const fpg_encoding *e, encoder_kind k, const fpg_lanes *floats) {
     if (k.method == FPG_ENCODE_PREFIX || k.method == FPG_ENCODE_BINARY16) {
-        // Only NaN is special. Infinities that cancel cause a needless detour, and no harm.
-        const fpg_floats sum = ((fpg_floats)floats[0] + (fpg_floats)floats[1]) +
-                               ((fpg_floats)floats[2] + (fpg_floats)floats[3]);
-        return any_bit((fpg_lanes)(sum != sum)); // NOLINT(misc-redundant-expression)
+        return any_nan(floats);
     }
     const fpg_lanes first = fpg_max(floats[0] & MAGNITUDE_MASK, floats[1] & MAGNITUDE_MASK);
     const fpg_lanes second = fpg_max(floats[2] & MAGNITUDE_MASK, floats[3] & MAGNITUDE_MASK);
     return any_bit(larger_words(fpg_max(first, second), fpg_splat(e->most_ordinary), 32));
+}
+
+FPG_INLINE void read_floats(const uint8_t *from, bool prefetches, fpg_lanes floats[GROUP_VECTORS]) {
+    if (prefetches) {
+        prefetch_for(from, sizeof(float) * GROUP);
+    }
+    UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
+        floats[i] = load_32(from + i * VECTOR_BYTES);
+    }
+    // gcc would load them again for each use, which halves the speed where they straddle lines.
+    __asm__ volatile("" ::: "memory");
 }
 
 FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, uint8_t *to,
@@ -136,13 +144,8 @@ FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, u
     const fpg_encoding e = format->shortcuts.encoding;
     const shuffles joins = load_shuffles(format, format->shortcuts.packing.join);
     for (size_t done = 0; done < count; done += GROUP) {
-        if (access.prefetches) {
-            prefetch_for(from + 4 * done, 4 * GROUP);
-        }
         fpg_lanes floats[GROUP_VECTORS];
-        UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
-            floats[i] = load_32(from + 4 * done + i * VECTOR_BYTES);
-        }
+        read_floats(from + 4 * done, access.prefetches, floats);
         fpg_lanes words[GROUP_VECTORS];
         UNROLLED for (size_t i = 0; i < word_bits / 8; i++) {
             words[i] = round_words(&f, &e, k, floats + i * (32 / word_bits));
@@ -178,6 +181,31 @@ SHORTCUT(cut_prefix_32, encode_groups, FPG_ENCODE_PREFIX, 32, false)
 SHORTCUT(cut_plain_prefix_16, encode_groups, FPG_ENCODE_PREFIX, 16, true)
 SHORTCUT(encode_binary16, encode_groups, FPG_ENCODE_BINARY16, 16, true)
 
+#ifdef CAN_ROUND_TO_BFLOAT16
+// The instruction flushes subnormals, so a group that holds one is cut as any prefix is.
+static size_t encode_bfloat16(const fpg_format *format, const uint8_t *from, uint8_t *to,
+                              size_t count, fpg_access access) {
+    for (size_t done = 0; done < count; done += GROUP) {
+        fpg_lanes floats[GROUP_VECTORS];
+        read_floats(from + 4 * done, access.prefetches, floats);
+        if (__builtin_expect(any_nan_or_subnormal(floats), false)) {
+            const size_t detour = count - done < DETOUR ? count - done : DETOUR;
+            const size_t taken =
+                cut_plain_prefix_16(format, from + 4 * done, to + 2 * done, detour, access);
+            if (taken < detour) {
+                return done + taken;
+            }
+            done += taken - GROUP;
+            continue;
+        }
+        const fpg_lanes words[2] = {to_bfloat16(floats[0], floats[1]),
+                                    to_bfloat16(floats[2], floats[3])};
+        write_vectors(to + 2 * done, words, 2, access.streams);
+    }
+    return count;
+}
+#endif
+
 static void encode_in_full(const fpg_format *format, const uint8_t *floats, uint8_t *to,
                            size_t count, fpg_access access) {
     alignas(64) uint8_t words[4 * DETOUR];
@@ -199,6 +227,11 @@ static shortcut *encoding_shortcut(const fpg_format *format) {
         [FPG_ENCODE_BINARY16][true] = {NULL, encode_binary16, NULL},
     };
     const fpg_encoding *e = &format->shortcuts.encoding;
+#ifdef CAN_ROUND_TO_BFLOAT16
+    if (e->is_bfloat16 && CAN_ROUND_TO_BFLOAT16) {
+        return encode_bfloat16;
+    }
+#endif
     return loops[e->method][e->is_plain][word_size_index(format)];
 }
 

@@ -14,20 +14,9 @@ enum {
     DETOUR = 4 * FPG_STEP
 };
 
-// One core gets more from memory with several streams of requests than with one. So while a loop
-// reads one window of addresses, it asks for the four quarters of the next side by side.
 FPG_INLINE void prefetch_for(const uint8_t *from, size_t bytes) {
-    enum {
-        WINDOW = 1 << 16,
-        STRIDE = 4 * 64
-    };
-    const uintptr_t address = (uintptr_t)from;
-    if (address % STRIDE < bytes) {
-        const uintptr_t first = (address | (WINDOW - 1)) + 1 + address % WINDOW / 4;
-        UNROLLED for (uintptr_t quarter = 0; quarter < WINDOW; quarter += WINDOW / 4) {
-            // NOLINTNEXTLINE(performance-no-int-to-ptr)
-            __builtin_prefetch((const void *)(first + quarter), 0, 2);
-        }
+    UNROLLED for (size_t at = 0; at < bytes; at += 64) {
+        __builtin_prefetch(ahead_of(from + at));
     }
 }
 

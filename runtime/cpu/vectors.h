@@ -8,8 +8,14 @@
 //   shift_left, shift_right    by a vector, which x86 does faster than by a variable
 //   multiply_add               a x b + c in floats, rounded once
 //   any_bit                    whether one is set
+//   any_nan                    in four vectors of floats
 //   to_binary16                two vectors of floats, to nearest even
 //   load_binary16              one vector of floats
+//
+// A set that may round to bfloat16 defines CAN_ROUND_TO_BFLOAT16, which asks the CPU, and:
+//
+//   to_bfloat16                as to_binary16, but it may flush subnormals
+//   any_nan_or_subnormal       as any_nan
 //
 // A "part" is 16 bytes of a vector. These keep within parts, as x86 does:
 //
@@ -38,6 +44,8 @@ typedef uint8_t fpg_bytes __attribute__((vector_size(4 * FPG_LANES)));
 typedef int8_t fpg_signed_bytes __attribute__((vector_size(4 * FPG_LANES)));
 typedef uint16_t fpg_halves __attribute__((vector_size(4 * FPG_LANES)));
 typedef int16_t fpg_signed_halves __attribute__((vector_size(4 * FPG_LANES)));
+
+#define UNROLLED _Pragma("GCC unroll 4")
 
 // These take scalars and vectors alike.
 #define fpg_splat(value) ((fpg_lanes){0} + (value))

@@ -3,8 +3,6 @@
 
 #include "cpu/vectors.h"
 
-#define UNROLLED _Pragma("GCC unroll 4")
-
 enum {
     VECTOR_BYTES = sizeof(fpg_lanes)
 };
