@@ -38,8 +38,8 @@ static const form forms[] = {
     {FPG_CPU, QUANTISE, NULL, 0},         {FPG_CPU, FAKE, NULL, 0},
     {FPG_CUDA, ENCODE, NULL, GPU_TARGET}, {FPG_CUDA, DECODE, NULL, GPU_TARGET},
     {FPG_CUDA, ENCODE, "bf16", 0.8},      {FPG_CUDA, ENCODE, "fp16", 0.8},
-    {FPG_CUDA, TRANSPOSE, "bf16", 0.75},  {FPG_CUDA, QUANTISE, "bf16", 0},
-    {FPG_CUDA, FAKE, "bf16", 0},
+    {FPG_CUDA, TRANSPOSE, NULL, 0.75},    {FPG_CUDA, TRANSPOSE, "bf16", 0.75},
+    {FPG_CUDA, QUANTISE, "bf16", 0},      {FPG_CUDA, FAKE, "bf16", 0},
 };
 
 typedef struct {
