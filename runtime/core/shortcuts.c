@@ -157,6 +157,14 @@ static fpg_decoding_method try_table(const fpg_codec *f, fpg_decoding *d) {
     return holds_all ? FPG_DECODE_BY_TABLE : FPG_DECODE_BY_LOW_TABLE;
 }
 
+// The factor between the two biases has to be a normal float.
+static bool fits_binary16(const fpg_codec *f) {
+    return fpg_word_bits(f->storage_bits) == 16 && f->decode_normalises &&
+           !f->decode_denormalises && f->mantissa_bits <= 10 &&
+           f->max_code >> f->mantissa_bits < 31 && f->magnitude_bits <= 15 &&
+           f->normal_rebias + (15u << 23) < INFINITY_BITS;
+}
+
 static fpg_decoding derive_decoding(const fpg_codec *f) {
     fpg_decoding d = {.most_ordinary = f->max_code};
     if (is_prefix_of_binary32(f) || is_binary16(f)) {
@@ -164,6 +172,8 @@ static fpg_decoding derive_decoding(const fpg_codec *f) {
         d.method = is_binary16(f) ? FPG_DECODE_BINARY16 : FPG_DECODE_PREFIX;
     } else if (f->storage_bits <= 8 && f->padding_below == 0) {
         d.method = try_table(f, &d);
+    } else if (fits_binary16(f)) {
+        d.method = FPG_DECODE_AS_BINARY16;
     }
     if (d.method == FPG_DECODE_IN_FULL && !f->decode_denormalises) {
         d.method = f->decode_normalises ? FPG_DECODE_BY_SUBTRACTING : FPG_DECODE_BY_SHIFTING;

@@ -43,6 +43,7 @@ typedef enum fpg_decoding_method {
     FPG_DECODE_BY_SUBTRACTING, // a float subtraction takes the leading bit from subnormals
     FPG_DECODE_BY_SHIFTING,    // no code needs normalising
     FPG_DECODE_PREFIX,
+    FPG_DECODE_AS_BINARY16, // halves whose fields fit that format's; a product mends the bias
     FPG_DECODE_BINARY16
 } fpg_decoding_method;
 

@@ -123,6 +123,14 @@ static fpg_access access_of(const fpg_cast_call *call) {
     return (fpg_access){.prefetches = true, .streams = job->source.data != job->destination.data};
 }
 
+static fpg_shape task_size(const fpg_cast_job *job, int threads) {
+    if (job->source.transposed) {
+        return (fpg_shape){1, TILE, TILE};
+    }
+    return threads <= 1 ? (fpg_shape){1, job->shape.rows, job->shape.columns}
+                        : (fpg_shape){1, fpg_ceil_div(TASK, job->shape.columns), TASK};
+}
+
 void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
     const fpg_cast_job *job = &call->job;
     const fpg_shape shape = job->shape;
@@ -130,6 +138,7 @@ void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
     if (elements == 0) {
         return;
     }
+    const int threads = (int)fpg_smaller(cpu->threads, elements / ELEMENTS_PER_THREAD);
     division d = {
         .job = job,
         .pipeline = {.kernels = cpu->isa->kernels,
@@ -141,12 +150,10 @@ void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
                      .destination_scale = read_scale(job->destination.scale),
                      .measures = job->amax != NULL,
                      .access = access_of(call)},
-        .size = job->source.transposed ? (fpg_shape){1, TILE, TILE}
-                                       : (fpg_shape){1, fpg_ceil_div(TASK, shape.columns), TASK},
+        .size = task_size(job, threads),
     };
     d.grid = (fpg_shape){shape.batches, fpg_ceil_div(shape.rows, d.size.rows),
                          fpg_ceil_div(shape.columns, d.size.columns)};
-    const int threads = (int)fpg_smaller(cpu->threads, elements / ELEMENTS_PER_THREAD);
     if (threads <= 1) { // even a team of one costs a small cast too much
         run_share(&d, 0, 1);
         return;

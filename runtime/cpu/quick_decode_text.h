@@ -50,18 +50,29 @@ FPG_INLINE fpg_lanes decode_lanes(const fpg_codec *f, fpg_decoding_method method
     return bits | (code & 0x80000000u * f->is_signed);
 }
 
+// With its mantissa where binary16 has it, a code is its value there, but for the bias.
+FPG_INLINE void decode_as_binary16(const fpg_codec *f, const uint8_t *words, fpg_lanes floats[2]) {
+    const fpg_lanes codes = right_by(load_32(words), f->padding_below);
+    const fpg_lanes magnitudes = codes & each_word(f->magnitude_mask, 16);
+    const fpg_lanes signs = codes & each_word((f->magnitude_mask + 1) * f->is_signed, 16);
+    const fpg_lanes halves =
+        left_by(magnitudes, 10 - f->mantissa_bits) | left_by(signs, 15 - f->magnitude_bits);
+    const fpg_floats factor = (fpg_floats)fpg_splat(f->normal_rebias + (15u << 23));
+    UNROLLED for (size_t i = 0; i < 2; i++) {
+        const fpg_lanes unscaled = load_binary16((const uint8_t *)&halves + i * VECTOR_BYTES / 2);
+        floats[i] = (fpg_lanes)((fpg_floats)unscaled * factor);
+    }
+}
+
 // Not zero in the words that are special.
-FPG_INLINE fpg_lanes special_words(const fpg_codec *f, uint32_t most_ordinary, bool is_ieee,
-                                   fpg_lanes words, size_t bits) {
+FPG_INLINE fpg_lanes special_words(const fpg_codec *f, uint32_t most_ordinary, fpg_lanes words,
+                                   size_t bits) {
     // Unsigned words of 32 bits could be too large to compare where they lie.
     const uint32_t padding = bits == 32 ? 0 : f->padding_below;
     words = bits == 32 ? right_by(words, f->padding_below) : words;
     const fpg_lanes magnitudes = words & each_word(f->magnitude_mask << padding, bits);
     const fpg_lanes large =
         larger_words(magnitudes, each_word(most_ordinary << padding, bits), bits);
-    if (is_ieee) {
-        return large;
-    }
     const uint32_t nan_mask = f->has_negative_zero_nan ? f->code_mask : 0;
     return large | equal_words(words & each_word(nan_mask << padding, bits),
                                each_word(f->nan_code << padding, bits), bits);
@@ -72,6 +83,11 @@ FPG_INLINE void decode_group(const fpg_codec *f, const fpg_lanes table[2],
                              fpg_lanes floats[GROUP_VECTORS]) {
     if (method == FPG_DECODE_BY_TABLE || method == FPG_DECODE_BY_LOW_TABLE) {
         decode_by_table(f, table, method == FPG_DECODE_BY_TABLE, load_32(words), floats);
+        return;
+    }
+    if (method == FPG_DECODE_AS_BINARY16) {
+        decode_as_binary16(f, words, floats);
+        decode_as_binary16(f, words + VECTOR_BYTES, floats + 2);
         return;
     }
     UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
@@ -92,7 +108,7 @@ FPG_INLINE size_t decode_groups(const fpg_format *format, const uint8_t *from, u
     const bool is_ieee = method == FPG_DECODE_PREFIX || method == FPG_DECODE_BINARY16;
     for (size_t done = 0; done < count; done += GROUP, from += word_bits / 8 * vector_stride) {
         if (access.prefetches) {
-            prefetch_for(from, word_bits / 8 * vector_stride);
+            prefetch_for(from, word_bits / 8 * VECTOR_BYTES);
         }
         fpg_lanes words[GROUP_VECTORS];
         fpg_lanes special = fpg_splat(0u);
@@ -100,12 +116,12 @@ FPG_INLINE size_t decode_groups(const fpg_format *format, const uint8_t *from, u
             const uint8_t *vector = from + i * vector_stride;
             words[i] = access.is_packed ? unpack_vector(&cuts, (uint32_t)word_bits, vector)
                                         : load_32(vector);
-            special |= special_words(&f, d.most_ordinary, is_ieee, words[i], word_bits);
+            special |= special_words(&f, d.most_ordinary, words[i], word_bits);
         }
         fpg_lanes floats[GROUP_VECTORS];
         decode_group(&f, table, method, word_bits, access.is_packed ? (const uint8_t *)words : from,
                      floats);
-        if (__builtin_expect(any_bit(special), false)) {
+        if (__builtin_expect(is_ieee ? any_nan(floats) : any_bit(special), false)) {
             return done;
         }
         write_vectors(to + 4 * done, floats, GROUP_VECTORS, access.streams);
@@ -123,6 +139,7 @@ SHORTCUT(shift_16, decode_groups, FPG_DECODE_BY_SHIFTING, 16)
 SHORTCUT(shift_32, decode_groups, FPG_DECODE_BY_SHIFTING, 32)
 SHORTCUT(shift_prefix_16, decode_groups, FPG_DECODE_PREFIX, 16)
 SHORTCUT(shift_prefix_32, decode_groups, FPG_DECODE_PREFIX, 32)
+SHORTCUT(scale_binary16, decode_groups, FPG_DECODE_AS_BINARY16, 16)
 SHORTCUT(decode_binary16, decode_groups, FPG_DECODE_BINARY16, 16)
 
 static void decode_in_full(const fpg_format *format, const uint8_t *from, uint8_t *floats,
@@ -142,6 +159,7 @@ static shortcut *decoding_shortcut(const fpg_format *format) {
         [FPG_DECODE_BY_SUBTRACTING] = {subtract_8, subtract_16, subtract_32},
         [FPG_DECODE_BY_SHIFTING] = {shift_8, shift_16, shift_32},
         [FPG_DECODE_PREFIX] = {NULL, shift_prefix_16, shift_prefix_32},
+        [FPG_DECODE_AS_BINARY16] = {NULL, scale_binary16},
         [FPG_DECODE_BINARY16] = {NULL, decode_binary16},
     };
     return loops[format->shortcuts.decoding.method][word_size_index(format)];

@@ -154,6 +154,9 @@ FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, u
             return done;
         }
         if (access.is_packed) {
+            if (access.streams) {
+                prefetch_for(to, word_bits / 8 * VECTOR_BYTES);
+            }
             UNROLLED for (size_t i = 0; i < word_bits / 8; i++, to += PARTS * joins.stride) {
                 pack_vector(&joins, (uint32_t)word_bits, words[i], to);
             }
@@ -188,19 +191,13 @@ static size_t encode_bfloat16(const fpg_format *format, const uint8_t *from, uin
     for (size_t done = 0; done < count; done += GROUP) {
         fpg_lanes floats[GROUP_VECTORS];
         read_floats(from + 4 * done, access.prefetches, floats);
-        if (__builtin_expect(any_nan_or_subnormal(floats), false)) {
-            const size_t detour = count - done < DETOUR ? count - done : DETOUR;
-            const size_t taken =
-                cut_plain_prefix_16(format, from + 4 * done, to + 2 * done, detour, access);
-            if (taken < detour) {
-                return done + taken;
-            }
-            done += taken - GROUP;
-            continue;
+        if (__builtin_expect(!any_nan_or_subnormal(floats), true)) {
+            const fpg_lanes words[2] = {to_bfloat16(floats[0], floats[1]),
+                                        to_bfloat16(floats[2], floats[3])};
+            write_vectors(to + 2 * done, words, 2, access.streams);
+        } else if (!cut_plain_prefix_16(format, from + 4 * done, to + 2 * done, GROUP, access)) {
+            return done;
         }
-        const fpg_lanes words[2] = {to_bfloat16(floats[0], floats[1]),
-                                    to_bfloat16(floats[2], floats[3])};
-        write_vectors(to + 2 * done, words, 2, access.streams);
     }
     return count;
 }
@@ -252,11 +249,12 @@ static void encode_quickly(const fpg_format *format, const uint8_t *floats, uint
         convert_with_detours(&c, format, floats, to, count, access);
         return;
     }
-    // Packing cannot stream, as its stores overlap. A wide format's output is worth a copy that
-    // can.
-    const bool streams = access.streams && bits > 8;
+    // Packing cannot stream, as its stores overlap. Narrow words are few enough for a copy that
+    // can, and for wider ones the loop prefetches its output.
+    const bool streams = access.streams && bits < 8;
     size_t done = streams ? 0 : count - cramped_elements(count, bits);
     convert_with_detours(&c, format, floats, to, done, access);
+    access.streams = false;
     for (; done < count; done += FPG_BLOCK) {
         alignas(64) uint8_t roomy[4 * FPG_BLOCK];
         const size_t taken = count - done < FPG_BLOCK ? count - done : FPG_BLOCK;

@@ -60,11 +60,16 @@ static bool cast_in_odd_environment(const fpg_path *path, const fpg_held *source
     return is_kept;
 }
 
+// The address decides which stores are used.
+static uint8_t *zeroed_lines(size_t bytes) {
+    return memset(aligned_alloc(64, (bytes + 63) / 64 * 64), 0, bytes);
+}
+
 // `expected` is a whole block, in which bytes outside the tensor are 0.
 static void compare(const char *what, const fpg_format *format, const fpg_held *source,
                     const fpg_held *expected) {
     fpg_held result = *expected;
-    result.block = malloc(result.bytes);
+    result.block = zeroed_lines(result.bytes);
     result.tensor.data = result.block + ((uint8_t *)expected->tensor.data - expected->block);
     fpg_path paths[FPG_MOST_PATHS];
     for (size_t p = 0, count = test_paths(paths); p < count; p++) {
@@ -167,18 +172,20 @@ static void check_modes(const fpg_format *format) {
 
 static fpg_held row_at(const fpg_format *format, int64_t count, size_t offset) {
     const size_t bytes = offset + (size_t)fpg_row_bytes(format, count);
-    uint8_t *block = calloc(bytes, 1);
+    uint8_t *block = zeroed_lines(bytes);
     return (fpg_held){fpg_matrix(FPG_CPU, block + offset, format, 1, count), block, bytes};
 }
 
-// Ordinary numbers in every lane, with a NaN now and then, there and back.
+// Ordinary numbers in every lane, with a NaN or a subnormal now and then, there and back.
 static void check_array(const fpg_format *format, int64_t count, size_t offset) {
     const fpg_held floats = row_at(fpg_f32(), count, offset);
     const fpg_held codes = row_at(format, count, offset);
     uint64_t state = (uint64_t)count;
     for (int64_t i = 0; i < count; i++) {
         const uint32_t bits = (uint32_t)fpg_next_random(&state);
-        const uint32_t word = i % 2999 == 1500 ? 0xFFC00001 : (bits & 0x81FFFFFF) | 0x3E000000;
+        const uint32_t number =
+            i % 701 == 300 ? bits & 0x807FFFFF : (bits & 0x81FFFFFF) | 0x3E000000;
+        const uint32_t word = i % 2999 == 1500 ? 0xFFC00001 : number;
         memcpy((uint8_t *)floats.tensor.data + 4 * i, &word, sizeof word);
     }
     cast_in_full(&floats, &codes);
@@ -205,10 +212,34 @@ static void check_widths(void) {
     }
 }
 
+// Halves that decode as binary16 does, and their neighbours that just fail to.
+static void check_binary16_relatives(void) {
+    static const int32_t biases[] = {-114, -113, -112, 3, 15, 117, 118, 119};
+    int relatives = 0;
+    for (int32_t i = 0; i < 24 * (int32_t)FPG_COUNT(biases); i++) {
+        const fpg_float_spec spec = {.size = sizeof spec,
+                                     .name = "relative",
+                                     .exponent_bits = 3 + i % 3,
+                                     .mantissa_bits = i / 3 % 2 ? 9 : 10,
+                                     .nan = i / 6 % 2 ? FPG_NAN_IEEE : FPG_NAN_NEGATIVE_ZERO,
+                                     .storage_bits = 16,
+                                     .align_high = i / 12 % 2,
+                                     .bias = biases[i / 24]};
+        const fpg_format *format = NULL;
+        if (fpg_float_format(&spec, &format) == FPG_OK) { // some overflow binary32
+            check_decoding(format);
+            relatives += format->shortcuts.decoding.method == FPG_DECODE_AS_BINARY16;
+        }
+    }
+    record(relatives >= 48, "too few formats decode as binary16", fpg_f32(), "any path");
+}
+
 // Large enough to stream, where the address allows it.
 static void check_large_arrays(void) {
     check_array(shipped("e4m3"), (1 << 23) + 77, 16);
+    check_array(shipped("e3m2"), (1 << 23) + 5, 0);
     check_array(shipped("uf11"), (1 << 23) + 64, 0);
+    check_array(shipped("bf16"), (1 << 23) + 1, 0);
     check_array(shipped("bf16"), 1 << 23, 4);
 }
 
@@ -228,6 +259,7 @@ int main(int argc, char **argv) {
         check_modes(random_format(seed));
     }
     check_widths();
+    check_binary16_relatives();
     check_large_arrays();
     record(!memchr(encodings_seen, false, sizeof encodings_seen) &&
                !memchr(decodings_seen, false, sizeof decodings_seen),
