@@ -11,13 +11,14 @@ typedef uint8_t bytes_16 __attribute__((vector_size(16)));
 typedef uint16_t halves_16 __attribute__((vector_size(32)));
 typedef uint32_t words_16 __attribute__((vector_size(64)));
 
-// What SIMDe 0.7 lacks is C's own conversion, or F16C's on each half.
+// What SIMDe 0.7 lacks is C's own conversion, F16C's on each half, or a plain store.
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_cvtepi32_epi16
 #undef _mm512_cvtph_ps
 #undef _mm512_maskz_cvtps_ph
+#undef _mm512_stream_si512
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define _mm512_cvtepu8_epi32(a) __builtin_convertvector((bytes_16)(a), words_16)
 #define _mm512_cvtepu16_epi32(a) __builtin_convertvector((halves_16)(a), words_16)
@@ -31,6 +32,7 @@ typedef uint32_t words_16 __attribute__((vector_size(64)));
     _mm256_setr_m128i(                                                           \
         _mm256_cvtps_ph((__m256)_mm512_castsi512_si256((__m512i)(a)), rounding), \
         _mm256_cvtps_ph((__m256)_mm512_extracti64x4_epi64((__m512i)(a), 1), rounding))
+#define _mm512_stream_si512 _mm512_store_si512
 // Its alias for this one takes the wrong arguments.
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
