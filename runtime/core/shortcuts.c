@@ -212,10 +212,10 @@ static void derive_cutting(uint32_t bits, uint32_t word_bits, fpg_shuffle cut[2]
     }
 }
 
-static fpg_packing derive_packing(const fpg_codec *f) {
+static fpg_shuffling derive_packing(const fpg_codec *f) {
     const uint32_t word_bits = fpg_word_bits(f->storage_bits);
     const uint32_t stream_bits = 8 * FPG_SHUFFLE_BYTES / word_bits * f->storage_bits;
-    fpg_packing p = {0};
+    fpg_shuffling p = {0};
     if (f->storage_bits == word_bits || stream_bits % 8 != 0) {
         return p;
     }

@@ -66,15 +66,15 @@ typedef struct fpg_shuffle {
 } fpg_shuffle;
 
 // Between 16 bytes of words and their part of a bit stream. cpu/quick_packing_text.h explains.
-typedef struct fpg_packing {
+typedef struct fpg_shuffling {
     uint32_t stream_bytes; // of that part, or 0 if it does not end on a byte
     fpg_shuffle join[2], cut[2];
-} fpg_packing;
+} fpg_shuffling;
 
 typedef struct fpg_cpu_shortcuts {
     fpg_encoding encoding;
     fpg_decoding decoding;
-    fpg_packing packing;
+    fpg_shuffling packing;
 } fpg_cpu_shortcuts;
 
 fpg_cpu_shortcuts fpg_derive_cpu_shortcuts(const fpg_codec *f);

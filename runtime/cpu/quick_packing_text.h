@@ -12,7 +12,7 @@ enum {
     PARTS = VECTOR_BYTES / FPG_SHUFFLE_BYTES
 };
 
-// An fpg_packing's shuffles for one direction, as vectors.
+// One direction of an fpg_shuffling, as vectors.
 typedef struct {
     fpg_lanes sources[2], shifts[2];
     size_t stride; // of parts in the stream
