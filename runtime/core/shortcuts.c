@@ -188,25 +188,25 @@ static void set_shift(fpg_shuffle *shuffle, uint32_t slot, uint32_t slot_bytes, 
 }
 
 // Each field moves to its place within a byte, and then its bytes go to theirs.
-static void derive_joining(uint32_t bits, uint32_t word_bits, fpg_shuffle join[2]) {
+static void derive_joining(uint32_t bits, uint32_t word_bits, uint32_t skew, fpg_shuffle join[2]) {
     const uint32_t slot_bytes = bits <= FPG_MOST_WEIGHED_BITS ? 4 : 8;
     const uint32_t field_bits = 8 * slot_bytes / word_bits * bits;
     for (uint32_t field = 0; field < FPG_SHUFFLE_BYTES / slot_bytes; field++) {
         const uint32_t first = field * field_bits;
         set_shift(&join[0], field, slot_bytes, first % 8);
-        for (uint32_t byte = first / 8; 8 * byte < first + field_bits; byte++) {
+        for (uint32_t byte = first / 8; 8 * byte < first + field_bits + skew; byte++) {
             join[field % 2].sources[byte] = (uint8_t)(field * slot_bytes + byte - first / 8);
         }
     }
 }
 
 // Each word's bytes go to a slot of twice its size, and then it moves to the slot's upper half.
-static void derive_cutting(uint32_t bits, uint32_t word_bits, fpg_shuffle cut[2]) {
+static void derive_cutting(uint32_t bits, uint32_t word_bits, uint32_t skew, fpg_shuffle cut[2]) {
     const uint32_t slot_bytes = word_bits / 4;
     for (uint32_t word = 0; word < 8 * FPG_SHUFFLE_BYTES / word_bits; word++) {
         const uint32_t first = word * bits;
         set_shift(&cut[word % 2], word / 2, slot_bytes, word_bits - first % 8);
-        for (uint32_t byte = first / 8; 8 * byte < first + bits; byte++) {
+        for (uint32_t byte = first / 8; 8 * byte < first + bits + skew; byte++) {
             cut[word % 2].sources[word / 2 * slot_bytes + byte - first / 8] = (uint8_t)byte;
         }
     }
@@ -216,16 +216,18 @@ static fpg_shuffling derive_packing(const fpg_codec *f) {
     const uint32_t word_bits = fpg_word_bits(f->storage_bits);
     const uint32_t stream_bits = 8 * FPG_SHUFFLE_BYTES / word_bits * f->storage_bits;
     fpg_shuffling p = {0};
-    if (f->storage_bits == word_bits || stream_bits % 8 != 0) {
+    const uint32_t skew = stream_bits % 8; // where in a byte every other part starts
+    const bool overflows_slot = 2 * f->storage_bits + 2 * f->storage_bits % 8 + skew > 64;
+    if (f->storage_bits == word_bits || overflows_slot) {
         return p;
     }
-    p.stream_bytes = stream_bits / 8;
+    p.pair_bytes = 2 * stream_bits / 8;
     for (int parity = 0; parity < 2; parity++) {
         memset(p.join[parity].sources, 0x80, FPG_SHUFFLE_BYTES);
         memset(p.cut[parity].sources, 0x80, FPG_SHUFFLE_BYTES);
     }
-    derive_joining(f->storage_bits, word_bits, p.join);
-    derive_cutting(f->storage_bits, word_bits, p.cut);
+    derive_joining(f->storage_bits, word_bits, skew, p.join);
+    derive_cutting(f->storage_bits, word_bits, skew, p.cut);
     return p;
 }
 

@@ -67,7 +67,7 @@ typedef struct fpg_shuffle {
 
 // Between 16 bytes of words and their part of a bit stream. cpu/quick_packing_text.h explains.
 typedef struct fpg_shuffling {
-    uint32_t stream_bytes; // of that part, or 0 if it does not end on a byte
+    uint32_t pair_bytes; // of two such parts, or 0 if shuffles cannot do it
     fpg_shuffle join[2], cut[2];
 } fpg_shuffling;
 

@@ -68,13 +68,13 @@ FPG_INLINE fpg_lanes in_order_16(fpg_lanes words) {
     return (fpg_lanes)_mm256_permute4x64_epi64((__m256i)words, _MM_SHUFFLE(3, 1, 2, 0));
 }
 
-FPG_INLINE fpg_lanes load_parts(const uint8_t *from, size_t stride) {
-    return (fpg_lanes)_mm256_setr_m128i(load_part(from), load_part(from + stride));
+FPG_INLINE fpg_lanes load_parts(const uint8_t *from, size_t pair) {
+    return (fpg_lanes)_mm256_setr_m128i(load_part(from), load_part(from + pair / 2));
 }
 
-FPG_INLINE void store_parts(uint8_t *to, size_t stride, fpg_lanes lanes) {
+FPG_INLINE void store_parts(uint8_t *to, size_t pair, fpg_lanes lanes) {
     store_part(to, _mm256_castsi256_si128((__m256i)lanes));
-    store_part(to + stride, _mm256_extracti128_si256((__m256i)lanes, 1));
+    store_part(to + pair / 2, _mm256_extracti128_si256((__m256i)lanes, 1));
 }
 
 FPG_INLINE void stream_lanes(uint8_t *to, fpg_lanes lanes) {

@@ -97,18 +97,18 @@ FPG_INLINE fpg_lanes in_order_16(fpg_lanes words) {
     return (fpg_lanes)_mm512_permutexvar_epi64((__m512i)sources, (__m512i)words);
 }
 
-FPG_INLINE fpg_lanes load_parts(const uint8_t *from, size_t stride) {
+FPG_INLINE fpg_lanes load_parts(const uint8_t *from, size_t pair) {
     __m512i parts = _mm512_castsi128_si512(load_part(from));
-    parts = _mm512_inserti32x4(parts, load_part(from + stride), 1);
-    parts = _mm512_inserti32x4(parts, load_part(from + 2 * stride), 2);
-    return (fpg_lanes)_mm512_inserti32x4(parts, load_part(from + 3 * stride), 3);
+    parts = _mm512_inserti32x4(parts, load_part(from + pair / 2), 1);
+    parts = _mm512_inserti32x4(parts, load_part(from + pair), 2);
+    return (fpg_lanes)_mm512_inserti32x4(parts, load_part(from + 3 * pair / 2), 3);
 }
 
-FPG_INLINE void store_parts(uint8_t *to, size_t stride, fpg_lanes lanes) {
+FPG_INLINE void store_parts(uint8_t *to, size_t pair, fpg_lanes lanes) {
     store_part(to, _mm512_castsi512_si128((__m512i)lanes));
-    store_part(to + stride, _mm512_extracti32x4_epi32((__m512i)lanes, 1));
-    store_part(to + 2 * stride, _mm512_extracti32x4_epi32((__m512i)lanes, 2));
-    store_part(to + 3 * stride, _mm512_extracti32x4_epi32((__m512i)lanes, 3));
+    store_part(to + pair / 2, _mm512_extracti32x4_epi32((__m512i)lanes, 1));
+    store_part(to + pair, _mm512_extracti32x4_epi32((__m512i)lanes, 2));
+    store_part(to + 3 * pair / 2, _mm512_extracti32x4_epi32((__m512i)lanes, 3));
 }
 
 FPG_INLINE void stream_lanes(uint8_t *to, fpg_lanes lanes) {

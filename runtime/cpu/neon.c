@@ -101,13 +101,13 @@ FPG_INLINE fpg_lanes load_binary16(const uint8_t *from) {
 #define in_order_16(words) (words)
 #define out_of_order_8(words) (words)
 
-FPG_INLINE fpg_lanes load_parts(const uint8_t *from, size_t stride) {
-    (void)stride;
+FPG_INLINE fpg_lanes load_parts(const uint8_t *from, size_t pair) {
+    (void)pair;
     return (fpg_lanes)vld1q_u8(from);
 }
 
-FPG_INLINE void store_parts(uint8_t *to, size_t stride, fpg_lanes lanes) {
-    (void)stride;
+FPG_INLINE void store_parts(uint8_t *to, size_t pair, fpg_lanes lanes) {
+    (void)pair;
     vst1q_u8(to, (uint8x16_t)lanes);
 }
 

@@ -28,7 +28,7 @@ static bool has_steps(const fpg_pipeline *p) {
 }
 
 static bool can_shuffle(const fpg_kernels *kernels, const fpg_format *format) {
-    return kernels->decode_quickly && format->shortcuts.packing.stream_bytes > 0;
+    return kernels->decode_quickly && format->shortcuts.packing.pair_bytes > 0;
 }
 
 static fpg_access access_between(const block *b, const uint8_t *from, const uint8_t *to,

@@ -104,18 +104,18 @@ FPG_INLINE size_t decode_groups(const fpg_format *format, const uint8_t *from, u
     const fpg_decoding d = format->shortcuts.decoding;
     const fpg_lanes table[2] = {each_part(d.low_bytes), each_part(d.high_bytes)};
     const shuffles cuts = load_shuffles(format, format->shortcuts.packing.cut);
-    const size_t vector_stride = access.is_packed ? PARTS * cuts.stride : VECTOR_BYTES;
+    const size_t group_bytes =
+        access.is_packed ? place_of(&cuts, word_bits / 8) : word_bits / 8 * VECTOR_BYTES;
     const bool is_ieee = method == FPG_DECODE_PREFIX || method == FPG_DECODE_BINARY16;
-    for (size_t done = 0; done < count; done += GROUP, from += word_bits / 8 * vector_stride) {
+    for (size_t done = 0; done < count; done += GROUP, from += group_bytes) {
         if (access.prefetches) {
             prefetch_for(from, word_bits / 8 * VECTOR_BYTES);
         }
         fpg_lanes words[GROUP_VECTORS];
         fpg_lanes special = fpg_splat(0u);
         UNROLLED for (size_t i = 0; i < word_bits / 8; i++) {
-            const uint8_t *vector = from + i * vector_stride;
-            words[i] = access.is_packed ? unpack_vector(&cuts, (uint32_t)word_bits, vector)
-                                        : load_32(vector);
+            words[i] = access.is_packed ? unpack_vector(&cuts, (uint32_t)word_bits, i, from)
+                                        : load_32(from + i * VECTOR_BYTES);
             special |= special_words(&f, d.most_ordinary, words[i], word_bits);
         }
         fpg_lanes floats[GROUP_VECTORS];

@@ -157,9 +157,8 @@ FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, u
             if (access.streams) {
                 prefetch_for(to, word_bits / 8 * VECTOR_BYTES);
             }
-            UNROLLED for (size_t i = 0; i < word_bits / 8; i++, to += PARTS * joins.stride) {
-                pack_vector(&joins, (uint32_t)word_bits, words[i], to);
-            }
+            pack_group(&joins, (uint32_t)word_bits, words, to);
+            to += place_of(&joins, word_bits / 8);
         } else {
             write_vectors(to + done * (word_bits / 8), words, word_bits / 8, access.streams);
         }

@@ -28,7 +28,7 @@
 //
 //   in_order_8, in_order_16    puts right what narrowing 4 or 2 vectors of lanes has mixed up
 //   out_of_order_8             the reverse, before zipping twice
-//   load_parts, store_parts    at a stride in bytes, the first part first
+//   load_parts, store_parts    part i at byte i x pair / 2, the first part first
 //   stream_lanes               a store past the caches, to a multiple of 16 bytes
 #pragma once
 
@@ -45,7 +45,7 @@ typedef int8_t fpg_signed_bytes __attribute__((vector_size(4 * FPG_LANES)));
 typedef uint16_t fpg_halves __attribute__((vector_size(4 * FPG_LANES)));
 typedef int16_t fpg_signed_halves __attribute__((vector_size(4 * FPG_LANES)));
 
-#define UNROLLED _Pragma("GCC unroll 4")
+#define UNROLLED _Pragma("GCC unroll 8")
 
 // These take scalars and vectors alike.
 #define fpg_splat(value) ((fpg_lanes){0} + (value))
