@@ -8,15 +8,6 @@
 #include "encode.h"
 #include "random.h"
 
-// The hardware prefetcher stops at every page, and a loop this long cannot run far enough ahead.
-enum {
-    PREFETCH_BYTES = 4096
-};
-
-FPG_INLINE const void *ahead_of(const uint8_t *address) {
-    return (const void *)((uintptr_t)address + PREFETCH_BYTES); // NOLINT(performance-no-int-to-ptr)
-}
-
 FPG_INLINE fpg_lanes load_words(const uint8_t *words, size_t index, size_t bits) {
     const uint8_t *from = words + index * (bits / 8);
     if (bits < 32) {
@@ -203,6 +194,11 @@ static void widen(const uint8_t *floats, uint8_t *doubles, size_t count) {
     }
 }
 
+#if FPG_LANES > 1
+#include "cpu/quick_decode_text.h"
+#include "cpu/quick_encode_text.h"
+#endif
+
 const fpg_kernels FPG_KERNELS = {
     .encode_f32 = encode_f32,
     .encode_f64 = encode_f64,
@@ -214,4 +210,8 @@ const fpg_kernels FPG_KERNELS = {
     .divide = divide,
     .largest = largest,
     .add_multiple = add_multiple,
+#if FPG_LANES > 1
+    .encode_quickly = encode_quickly,
+    .decode_quickly = decode_quickly,
+#endif
 };

@@ -3,14 +3,10 @@
 #include <stdalign.h>
 #include <string.h>
 
-enum {
-    BLOCK = 1024 // elements whose intermediate forms stay in the first-level cache
-};
-
 // Whole steps of elements, on their way through the stages.
 typedef struct {
-    alignas(64) uint8_t words[4 * BLOCK];
-    alignas(64) uint8_t floats[4 * BLOCK];
+    alignas(64) uint8_t words[4 * FPG_BLOCK];
+    alignas(64) uint8_t floats[4 * FPG_BLOCK];
     alignas(64) uint8_t rest_input[8 * FPG_STEP];
     alignas(64) uint8_t rest_output[8 * FPG_STEP];
     const fpg_kernels *kernels;
@@ -18,22 +14,64 @@ typedef struct {
     bool is_wide;
     size_t count;
     fpg_run_draws draws;
+    const uint8_t *source, *destination; // the caller's memory, to which `access` applies
+    fpg_access access;
 } block;
 
 static bool is_packed(const fpg_format *format) {
     return fpg_word_bits(format->codec.storage_bits) != format->codec.storage_bits;
 }
 
-static void decode(block *b, const fpg_format *format, const uint8_t *words, uint8_t *floats) {
-    b->kernels->decode(&format->codec, words, floats, b->count);
+static bool has_steps(const fpg_pipeline *p) {
+    return p->source_scale.is_present || p->destination_scale.is_present || p->through ||
+           p->measures;
+}
+
+static bool can_shuffle(const fpg_kernels *kernels, const fpg_format *format) {
+    return kernels->decode_quickly && format->shortcuts.packing.pair_bytes > 0;
+}
+
+static fpg_access access_between(const block *b, const uint8_t *from, const uint8_t *to,
+                                 bool packed) {
+    return (fpg_access){b->access.prefetches && from == b->source,
+                        b->access.streams && to == b->destination, packed};
+}
+
+// `from` is a bit stream if `packed`, and else words.
+static void decode(block *b, const fpg_format *format, const uint8_t *from, bool packed,
+                   uint8_t *floats) {
+    const fpg_kernels *k = b->kernels;
+    if (packed && !can_shuffle(k, format)) {
+        k->unpack(format->codec.storage_bits, from, b->words, b->count);
+        from = b->words;
+        packed = false;
+    }
+    if (k->decode_quickly) {
+        k->decode_quickly(format, from, floats, b->count, access_between(b, from, floats, packed));
+    } else {
+        k->decode(&format->codec, from, floats, b->count);
+    }
     b->values = floats;
     b->is_wide = false;
 }
 
-static void encode(block *b, const fpg_format *format, uint8_t *words) {
-    fpg_encoder *encoder = b->is_wide ? b->kernels->encode_f64 : b->kernels->encode_f32;
-    encoder(&format->codec, b->values, words, b->count,
-            fpg_is_stochastic(format) ? &b->draws : NULL);
+// And so is `to`.
+static void encode(block *b, const fpg_format *format, uint8_t *to, bool packed) {
+    const fpg_kernels *k = b->kernels;
+    const fpg_run_draws *draws = fpg_is_stochastic(format) ? &b->draws : NULL;
+    const bool is_quick = k->encode_quickly && !b->is_wide && !draws;
+    const bool packs_apart = packed && !(is_quick && can_shuffle(k, format));
+    uint8_t *result = packs_apart ? b->words : to;
+    if (is_quick) {
+        k->encode_quickly(format, b->values, result, b->count,
+                          access_between(b, b->values, result, packed && !packs_apart));
+    } else {
+        (b->is_wide ? k->encode_f64 : k->encode_f32)(&format->codec, b->values, result, b->count,
+                                                     draws);
+    }
+    if (packs_apart) {
+        k->pack(format->codec.storage_bits, b->words, to, b->count);
+    }
 }
 
 static void apply(block *b, fpg_scaler *scaler, fpg_scale scale) {
@@ -43,27 +81,26 @@ static void apply(block *b, fpg_scaler *scaler, fpg_scale scale) {
     }
 }
 
-static void read_words(block *b, const fpg_format *from, const uint8_t *source, uint8_t *floats) {
-    if (is_packed(from)) {
-        b->kernels->unpack(from->codec.storage_bits, source, b->words, b->count);
-        source = b->words;
-    }
-    decode(b, from, source, floats);
-}
-
 static void write_values(block *b, const fpg_format *to, uint8_t *destination) {
     if (fpg_is_f64(to) && b->is_wide) {
         memmove(destination, b->values, 8 * b->count);
     } else if (fpg_is_f64(to)) {
         b->kernels->widen(b->values, destination, b->count);
     } else if (!b->is_wide && fpg_takes_decoded_bits(to)) {
-        decode(b, to, b->values, destination);
-    } else if (is_packed(to)) {
-        encode(b, to, b->words);
-        b->kernels->pack(to->codec.storage_bits, b->words, destination, b->count);
+        decode(b, to, b->values, false, destination);
     } else {
-        encode(b, to, destination);
+        encode(b, to, destination, is_packed(to));
     }
+}
+
+// Whether it is one conversion to or from floats, which needs none of a block's buffers.
+static bool is_direct(const fpg_pipeline *p) {
+    const bool decodes = fpg_takes_decoded_bits(p->to) && !fpg_is_f64(p->from);
+    const bool encodes =
+        fpg_is_binary32(p->from) && !fpg_is_f64(p->to) && !fpg_is_stochastic(p->to);
+    const fpg_format *format = decodes ? p->from : p->to;
+    return !has_steps(p) && (decodes || encodes) &&
+           (!is_packed(format) || can_shuffle(p->kernels, format));
 }
 
 // Only the first `real` elements count towards amax.
@@ -71,21 +108,20 @@ static uint32_t convert_block(const fpg_pipeline *p, block *b, const uint8_t *so
                               uint8_t *destination, size_t real) {
     b->values = source;
     b->is_wide = fpg_is_f64(p->from);
-    const bool is_plain = !fpg_pipeline_computes(p) && !p->through;
-    if (!b->is_wide && is_plain && fpg_takes_decoded_bits(p->to)) {
-        read_words(b, p->from, source, destination);
-        return p->measures ? b->kernels->largest(destination, real) : 0;
+    if (!b->is_wide && !has_steps(p) && fpg_takes_decoded_bits(p->to)) {
+        decode(b, p->from, source, is_packed(p->from), destination);
+        return 0;
     }
     // Widening keeps a NaN's bits, so it needs them decoded.
     if (!b->is_wide && (!fpg_is_binary32(p->from) || fpg_is_f64(p->to))) {
-        read_words(b, p->from, source, b->floats);
+        decode(b, p->from, source, is_packed(p->from), b->floats);
     }
     apply(b, b->kernels->multiply, p->source_scale);
     const uint32_t amax = p->measures ? b->kernels->largest(b->values, real) : 0;
     if (p->through) {
         apply(b, b->kernels->divide, p->through_scale);
-        encode(b, p->through, b->words);
-        decode(b, p->through, b->words, b->floats);
+        encode(b, p->through, b->words, false);
+        decode(b, p->through, b->words, false, b->floats);
         apply(b, b->kernels->multiply, p->through_scale);
     }
     apply(b, b->kernels->divide, p->destination_scale);
@@ -101,6 +137,7 @@ static uint32_t convert_rest(const fpg_pipeline *p, block *b, const uint8_t *sou
     memset(input, 0, fpg_bytes_of(p->from, FPG_STEP));
     memcpy(input, source, fpg_bytes_of(p->from, count));
     b->count = FPG_STEP;
+    b->access = (fpg_access){0};
     const uint32_t amax = convert_block(p, b, input, output, (size_t)count);
     const size_t bytes = fpg_bytes_of(p->to, count);
     const int64_t spare_bits = 8 * (int64_t)bytes - count * fpg_storage_bits(p->to);
@@ -114,10 +151,15 @@ uint32_t fpg_convert_run(const fpg_pipeline *p, const uint8_t *source, uint8_t *
     block b;
     b.kernels = p->kernels;
     b.draws = draws;
+    b.access = p->access;
+    b.access.streams &= (uintptr_t)destination % 16 == 0;
+    const int64_t most = is_direct(p) ? count : FPG_BLOCK;
     uint32_t amax = 0;
     while (count >= FPG_STEP) {
-        const int64_t taken = fpg_smaller(count - count % FPG_STEP, BLOCK);
+        const int64_t taken = fpg_smaller(count - count % FPG_STEP, most);
         b.count = (size_t)taken;
+        b.source = source;
+        b.destination = destination;
         amax = fpg_higher(amax, convert_block(p, &b, source, destination, b.count));
         source += fpg_bytes_of(p->from, taken);
         destination += fpg_bytes_of(p->to, taken);
