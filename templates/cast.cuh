@@ -1,44 +1,102 @@
-// The cast kernel, for any pair of formats.
+// The cast kernel for a source that is not transposed.
 #pragma once
 
+#include "steps.cuh"
 #include "sweep.cuh"
 
-// Every load is issued before the first conversion waits for one. Returns false, having done
-// nothing, unless the share is whole and aligned.
-template <class From, class To, int COUNT>
-FPG_DEVICE bool fpg_cast_whole_share(const fpg_cast_job &job, const fpg_share<COUNT> &share) {
-    using source_group = fpg_group<fpg_bits<From>, COUNT>;
-    using result_group = fpg_group<fpg_bits<To>, COUNT>;
-    const uint8_t *from = fpg_address<From>(job.source, share.whole_place(0));
-    uint8_t *to = fpg_address<To>(job.destination, share.whole_place(0));
-    if (!share.is_whole() || !source_group::is_aligned(from) || !result_group::is_aligned(to)) {
-        return false;
-    }
-    const size_t groups_apart = (uint32_t)share.pitch / COUNT;
-    source_group sources[FPG_SWEEP_GROUPS];
+// A group that takes several stores would write each sector of memory in as many pieces. So a warp
+// lays its run of groups out in shared memory, and stores 16 bytes a lane from there.
+template <class Group>
+FPG_DEVICE void fpg_store_run(const Group (&groups)[FPG_SWEEP_GROUPS], uint8_t *run) {
+    constexpr uint32_t run_bytes = 32 * FPG_SWEEP_GROUPS * Group::bytes;
+    const uint32_t lane = fpg_thread() % 32;
+    uint8_t *staged = fpg_static_shared_memory<FPG_SWEEP_THREADS / 32 * run_bytes>() +
+                      fpg_thread() / 32 * run_bytes;
     FPG_UNROLL
     for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
-        sources[i].load_aligned(from + i * groups_apart * source_group::bytes);
+        groups[i].store_aligned(staged + (32 * i + lane) * Group::bytes);
     }
+    fpg_sync_warp();
     FPG_UNROLL
-    for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
-        fpg_convert_group<From, To, COUNT>(sources[i], job.draws, share.whole_place(i))
-            .store_aligned(to + i * groups_apart * result_group::bytes);
+    for (uint32_t first = 0; first < run_bytes; first += 32 * 16) {
+        if (first + 16 * lane < run_bytes) {
+            fpg_group<8, 16> chunk;
+            chunk.load_aligned(staged + 16 * lane + first);
+            chunk.store_aligned(run + 16 * lane + first);
+        }
     }
-    return true;
+    fpg_sync_warp();
 }
 
-template <class From, class To, bool TRANSPOSED>
-FPG_DEVICE void fpg_cast_kernel(const fpg_cast_job &job) {
-    constexpr int count = FPG_CAST_GROUP(fpg_bits<From>, fpg_bits<To>);
-    fpg_sweep<count, TRANSPOSED>(job.shape, [&](const fpg_share<count> &share) {
-        if (!TRANSPOSED && fpg_cast_whole_share<From, To>(job, share)) {
-            return;
+// Stores a share's whole groups, if they are ready. The whole warp takes part.
+template <class Group, int COUNT>
+FPG_DEVICE void fpg_store_share(const Group (&groups)[FPG_SWEEP_GROUPS], bool are_ready,
+                                const fpg_share<COUNT> &share, uint8_t *to) {
+    if constexpr (Group::bytes != Group::alignment && Group::bytes <= 32) {
+        const uint32_t offset = fpg_thread() % 32 * Group::bytes;
+        const bool is_in_run =
+            are_ready && share.is_whole(FPG_SWEEP_GROUPS - 1) && share.pitch == 32 * COUNT && ((size_t)to - offset) % 16 == 0;
+        if (!fpg_any_lane(!is_in_run)) {
+            return fpg_store_run(groups, to - offset);
         }
-        share.for_each_place([&](const fpg_place &at) {
-            const auto source = fpg_read<From, count, TRANSPOSED>(job.source, at);
-            fpg_convert_group<From, To, count>(source, job.draws, at)
+    }
+    FPG_UNROLL
+    for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
+        if (are_ready && share.is_whole(i)) {
+            groups[i].store_aligned(to + i * ((uint32_t)share.pitch / COUNT * Group::bytes));
+        }
+    }
+}
+
+// Casts the share's whole groups, or returns false if they are not
+// aligned or raise a doubt. Every load is issued before the first conversion waits for one.
+template <class Cast, int COUNT>
+FPG_DEVICE bool fpg_cast_quickly(const fpg_cast_job &job, const fpg_steps<Cast> &steps,
+                                const fpg_share<COUNT> &share, fpg_amax &amax) {
+    using source = fpg_group<fpg_bits<typename Cast::from>, COUNT>;
+    using result = fpg_group<fpg_bits<typename Cast::to>, COUNT>;
+    const uint8_t *from = fpg_address<typename Cast::from>(job.source, share.whole_place(0));
+    uint8_t *to = fpg_address<typename Cast::to>(job.destination, share.whole_place(0));
+    bool succeeds = source::is_aligned(from) && result::is_aligned(to) && share.is_whole(0);
+    result results[FPG_SWEEP_GROUPS];
+    if (succeeds) {
+        source sources[FPG_SWEEP_GROUPS];
+        FPG_UNROLL
+        for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
+            // The first group stands in for absent ones, since it cannot change amax.
+            const uint32_t offset = i * ((uint32_t)share.pitch / COUNT * source::bytes);
+            sources[i].load_aligned(from + (share.is_whole(i) ? offset : 0));
+        }
+        fpg_doubt doubt;
+        fpg_amax raised = amax;
+        FPG_UNROLL
+        for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
+            results[i] = steps.template take<true>(sources[i], share.whole_place(i), raised, doubt);
+        }
+        amax = doubt.is_raised ? amax : raised;
+        succeeds = !doubt.is_raised;
+    }
+    fpg_store_share(results, succeeds, share, to);
+    return succeeds;
+}
+
+template <class Cast>
+FPG_DEVICE void fpg_cast_kernel(const fpg_cast_job &job) {
+    using To = typename Cast::to;
+    constexpr int count = FPG_CAST_GROUP(fpg_bits<typename Cast::from>, fpg_bits<To>);
+    const fpg_steps<Cast> steps(job);
+    fpg_amax amax;
+    fpg_sweep<count, false>(job.shape, [&](const fpg_share<count> &share) {
+        const auto finish = [&](const fpg_place &at) {
+            steps.template take_carefully<count, false>(at, amax)
                 .store(fpg_address<To>(job.destination, at), at.count);
-        });
+        };
+        const bool has_whole_ones = fpg_cast_quickly(job, steps, share, amax);
+        if (!has_whole_ones || !share.is_whole(FPG_SWEEP_GROUPS - 1)) {
+            share.for_each_place(finish, has_whole_ones);
+        }
     });
+    if constexpr (Cast::has_amax) {
+        amax.publish(job.amax);
+    }
 }

@@ -1,6 +1,6 @@
 // One element from any format to any other, on the GPU.
 //
-// A format is a type, as in a generated NAME.cu: `codec()`, `is_stochastic`, `is_integer` (the
+// A format is a type, as in a generated NAME.cu: `codec()`, `shortcuts()`, `is_stochastic`, `is_integer` (the
 // int8 carrier), `is_binary32` (its word is a float as it stands) and `takes_decoded_bits` (a
 // decoded value is its word as it stands).
 #pragma once
@@ -10,6 +10,7 @@
 
 #include "encode.h"
 #include "random.h"
+#include "shortcuts.h"
 
 // C's float, for sums and for the kernels in a NAME.cu. Its codec only decodes.
 struct fpg_float {
@@ -28,6 +29,10 @@ struct fpg_float {
         f.is_signed = true;
         f.has_top_nan = true;
         return f;
+    }
+
+    static constexpr FPG_INLINE fpg_shortcuts shortcuts() {
+        return {};
     }
 };
 

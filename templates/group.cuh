@@ -36,8 +36,9 @@ struct fpg_group {
     static constexpr int alignment = FPG_WIDEST_ACCESS(bytes);
     static constexpr int word_bytes = alignment < 4 ? alignment : 4;
     using access = typename fpg_access_of<alignment>::type;
+    static constexpr int part_count = (BITS * COUNT + 31) / 32;
 
-    uint32_t parts[(bytes + 3) / 4] = {};
+    uint32_t parts[part_count] = {};
 
     FPG_DEVICE uint64_t get(int index) const {
         const int first = index * BITS / 32;
@@ -46,13 +47,32 @@ struct fpg_group {
         return (above | parts[first]) >> offset & ~(uint64_t)0 >> (64 - BITS);
     }
 
-    // Once for each element.
-    FPG_DEVICE void put(int index, uint64_t word) {
+    // Once for each element. `word` may hold `count` of them, up to 32 bits.
+    FPG_DEVICE void put(int index, uint64_t word, int count = 1) {
         const int first = index * BITS / 32;
         const int offset = index * BITS % 32;
-        parts[first] |= (uint32_t)(word << offset);
-        if (offset + BITS > 32) {
-            parts[first + 1] |= (uint32_t)(word >> (32 - offset));
+        parts[first] += (uint32_t)(word << offset);
+        if (offset + count * BITS > 32) {
+            parts[first + 1] += (uint32_t)(word >> (32 - offset));
+        }
+    }
+
+    // Drops the first element and adds a last one, so that a loop needs no index.
+    FPG_DEVICE void push(uint64_t word) {
+        FPG_UNROLL
+        for (int part = 0; part < part_count; part++) {
+            const int first = part + BITS / 32;
+            const uint64_t above = first + 1 < part_count ? (uint64_t)parts[first + 1] << 32 : 0;
+            parts[part] = first < part_count ? (uint32_t)((above | parts[first]) >> BITS % 32) : 0;
+        }
+        put(COUNT - 1, word);
+    }
+
+    FPG_DEVICE void clear_from(int index) {
+        FPG_UNROLL
+        for (int part = 0; part < part_count; part++) {
+            const int kept = index * BITS - 32 * part;
+            parts[part] &= kept >= 32 ? ~0u : kept > 0 ? (1u << kept) - 1 : 0;
         }
     }
 
@@ -150,19 +170,4 @@ FPG_DEVICE fpg_group<fpg_bits<Format>, COUNT> fpg_read(const fpg_view &view, con
         group.load(fpg_address<Format>(view, at), at.count);
     }
     return group;
-}
-
-template <class From, class To, int COUNT>
-FPG_DEVICE fpg_group<fpg_bits<To>, COUNT>
-fpg_convert_group(const fpg_group<fpg_bits<From>, COUNT> &source, const fpg_draws &draws,
-                  const fpg_place &at) {
-    const uint64_t first =
-        To::is_stochastic ? fpg_position(&draws, at.batch, at.row, at.column) : 0;
-    fpg_group<fpg_bits<To>, COUNT> result;
-    FPG_UNROLL
-    for (int i = 0; i < COUNT; i++) {
-        const uint64_t word = fpg_convert<From, To>(source.get(i), fpg_draw(draws, first, i));
-        result.put(i, i < at.count ? word : 0);
-    }
-    return result;
 }

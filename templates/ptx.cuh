@@ -37,6 +37,13 @@ FPG_DEVICE uint8_t *fpg_shared_memory() {
     return fpg_shared;
 }
 
+// For a kernel whose launch reserves none. It is aligned to 16 bytes.
+template <int BYTES>
+FPG_DEVICE uint8_t *fpg_static_shared_memory() {
+    __shared__ __align__(16) uint8_t bytes[BYTES];
+    return bytes;
+}
+
 FPG_DEVICE void fpg_sync_block() {
     __syncthreads();
 }

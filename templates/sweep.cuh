@@ -1,16 +1,17 @@
 // The walk of a grid over every element of a tensor. geometry.h has the grid that goes with it.
 #pragma once
 
-#include "group.cuh"
+#include "recode.cuh"
 
 // A thread's share of a row: up to FPG_SWEEP_GROUPS groups, `pitch` columns apart.
 template <int COUNT>
 struct fpg_share {
-    int64_t batch, row, column, row_end;
+    int64_t batch, row, column;
+    int room; // the columns that exist from `column` on, as far as the share could reach
     int pitch;
 
-    FPG_DEVICE bool is_whole() const {
-        return column + ((FPG_SWEEP_GROUPS - 1) * pitch + COUNT) <= row_end;
+    FPG_DEVICE bool is_whole(int group) const {
+        return group * pitch + COUNT <= room;
     }
 
     FPG_DEVICE fpg_place whole_place(int group) const {
@@ -18,35 +19,41 @@ struct fpg_share {
     }
 
     template <class Visit>
-    FPG_DEVICE void for_each_place(Visit visit) const {
+    FPG_DEVICE void for_each_place(Visit visit, bool skips_whole = false) const {
         FPG_NO_UNROLL
-        for (int group = 0; group < FPG_SWEEP_GROUPS; group++) {
-            fpg_place at = whole_place(group);
-            if (at.column < row_end) {
-                at.count = (int)fpg_smaller(COUNT, row_end - at.column);
-                visit(at);
+        for (int first = 0; first < FPG_SWEEP_GROUPS * pitch && first < room; first += pitch) {
+            const int count = (int)fpg_min(COUNT, room - first);
+            if (count < COUNT || !skips_whole) {
+                visit(fpg_place{batch, row, column + first, count});
             }
         }
     }
 };
 
+// A warp's shares of a long row are one run of groups, with lane 0 first. All threads of a block
+// visit equally often, so a share may be empty.
 template <int COUNT, bool TRANSPOSED, class Visit>
 FPG_DEVICE void fpg_sweep(const fpg_shape &shape, Visit visit) {
     const uint32_t width = fpg_sweep_width(shape.columns, COUNT, TRANSPOSED);
     const uint32_t rows = FPG_SWEEP_THREADS >> width;
     const uint32_t down = TRANSPOSED ? fpg_thread() & (rows - 1) : fpg_thread() >> width;
     const uint32_t along = TRANSPOSED ? fpg_thread() / rows : fpg_thread() & ((1u << width) - 1);
-    const int pitch = COUNT << width;
-    const int64_t span = (int64_t)pitch * FPG_SWEEP_GROUPS;
+    const uint32_t offset = (along / 32 * 32 * FPG_SWEEP_GROUPS + along % 32) * COUNT;
+    const int pitch = COUNT << fpg_min(width, 5);
+    const uint32_t span = COUNT * FPG_SWEEP_GROUPS << width;
     const fpg_grid block = fpg_block();
     const fpg_grid blocks = fpg_blocks();
+    FPG_NO_UNROLL
     for (int64_t batch = block.z; batch < shape.batches; batch += blocks.z) {
-        for (int64_t row = block.y * rows + down; row < shape.rows;
-             row += (int64_t)blocks.y * rows) {
+        FPG_NO_UNROLL
+        for (int64_t top = block.y * rows; top < shape.rows; top += blocks.y * rows) {
+            const uint32_t last = (uint32_t)fpg_smaller(shape.rows - 1 - top, rows);
             FPG_NO_UNROLL
-            for (int64_t column = block.x * span + (int64_t)along * COUNT; column < shape.columns;
-                 column += blocks.x * span) {
-                visit(fpg_share<COUNT>{batch, row, column, shape.columns, pitch});
+            for (int64_t left = (int64_t)block.x * span; left < shape.columns;
+                 left += (int64_t)blocks.x * span) {
+                const int room = (int)fpg_smaller(shape.columns - left, span) - (int)offset;
+                visit(fpg_share<COUNT>{batch, top + fpg_min(down, last), left + offset,
+                                       down <= last ? room : 0, pitch});
             }
         }
     }

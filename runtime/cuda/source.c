@@ -1,26 +1,54 @@
 #include "cuda/source.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "core/template.h"
 #include "cuda/carrier.h"
 #include "cuda/gemm_source.h"
+#include "cuda/overrides.h"
+
+static fpg_values *add_field(fpg_values *values, const char *list, const char *field) {
+    fpg_values *item = fpg_add_item(values, list);
+    fpg_set_text(item, "field", "%s", field);
+    return item;
+}
+
+// With no point, which the caller's locale could turn into a comma.
+static void set_float(fpg_values *item, float value) {
+    const int last_bit = ilogbf(value) - 23;
+    const uint32_t digits = (uint32_t)ldexp(value, -last_bit);
+    const int zeros = __builtin_ctz(digits);
+    fpg_set_text(item, "value", "0x%" PRIX32 "p%df", digits >> zeros, last_bit + zeros);
+}
 
 // Fields start as zero, so only the others are listed.
-static void add_field(fpg_values *values, const char *field, const char *spelling, uint32_t value) {
-    if (value) {
-        fpg_values *item = fpg_add_item(values, "fields");
-        fpg_set_text(item, "field", "%s", field);
-        fpg_set_text(item, "value", spelling, value);
+#define ADD(field, ...)                                                     \
+    if (fields->field != 0) {                                               \
+        fpg_set_text(add_field(values, list, #field), "value", __VA_ARGS__); \
     }
+#define COUNT(field) ADD(field, "%" PRIu32, fields->field)
+#define BITS(field) ADD(field, "0x%" PRIX32 "u", fields->field)
+#define FLAG(field) ADD(field, "true")
+#define CVT(field) ADD(field, "%s", fpg_cvt_name(fields->field))
+#define VALUE(field) \
+    if (fields->field != 0) { \
+        set_float(add_field(values, list, #field), fields->field); \
+    }
+
+static void add_codec(fpg_values *values, const char *list, const fpg_codec *fields) {
+    FPG_CODEC_FIELDS(COUNT, BITS, FLAG)
+}
+
+static void add_shortcuts(fpg_values *values, const char *list, const fpg_shortcuts *fields) {
+    FPG_SHORTCUT_FIELDS(CVT, COUNT, VALUE, FLAG)
 }
 
 void fpg_set_device_format(fpg_values *values, const fpg_format *format) {
-#define COUNT(field) add_field(values, #field, "%" PRIu32, format->codec.field);
-#define BITS(field) add_field(values, #field, "0x%" PRIX32 "u", format->codec.field);
-#define FLAG(field) add_field(values, #field, "true", format->codec.field);
-    FPG_CODEC_FIELDS(COUNT, BITS, FLAG)
+    const fpg_shortcuts shortcuts = fpg_choose_shortcuts(format);
+    add_codec(values, "fields", &format->codec);
+    add_shortcuts(values, "shortcuts", &shortcuts);
     fpg_set_flag(values, "is_stochastic", fpg_is_stochastic(format));
     fpg_set_flag(values, "is_integer", fpg_is_integer(format));
     fpg_set_flag(values, "is_binary32", fpg_is_binary32(format));
@@ -61,11 +89,21 @@ fpg_status fpg_add_formats(fpg_values *values, const fpg_role *roles, size_t cou
     return FPG_OK;
 }
 
-fpg_status fpg_cast_source(const fpg_format *from, const fpg_format *to, bool transposed,
-                           char **text) {
-    const fpg_role roles[] = {{"from", from}, {"to", to}};
+fpg_status fpg_recipe_source(const fpg_cast_recipe *recipe, char **text) {
+    const fpg_role roles[] = {{"from", recipe->from}, {"through", recipe->through}, {"to", recipe->to}};
     fpg_values values = {0};
-    fpg_set_flag(&values, "source_transposed", transposed);
+    fpg_set_flag(&values, "has_through", recipe->through);
+    fpg_set_flag(&values, "transposes", recipe->parts & FPG_CAST_TRANSPOSES);
+    fpg_set_flag(&values, "has_source_scale", recipe->parts & FPG_CAST_SOURCE_SCALE);
+    fpg_set_flag(&values, "has_through_scale", recipe->parts & FPG_CAST_THROUGH_SCALE);
+    fpg_set_flag(&values, "has_destination_scale", recipe->parts & FPG_CAST_DESTINATION_SCALE);
+    fpg_set_flag(&values, "has_amax", recipe->parts & FPG_CAST_AMAX);
     return fpg_finish_source(fpg_add_formats(&values, roles, FPG_COUNT(roles)), "cast.cu.in",
                              &values, text);
+}
+
+fpg_status fpg_cast_source(const fpg_format *from, const fpg_format *to, bool transposed,
+                           char **text) {
+    const fpg_cast_recipe recipe = {from, NULL, to, transposed ? FPG_CAST_TRANSPOSES : 0};
+    return fpg_recipe_source(&recipe, text);
 }

@@ -11,6 +11,25 @@
 // NAME.cu, for the generator and as part of each text below.
 fpg_status fpg_format_source(const fpg_format *format, char **text);
 
+enum {
+    FPG_CAST_TRANSPOSES = 1,
+    FPG_CAST_SOURCE_SCALE = 2,
+    FPG_CAST_THROUGH_SCALE = 4,
+    FPG_CAST_DESTINATION_SCALE = 8,
+    FPG_CAST_AMAX = 16
+};
+
+// All that tells one cast's kernel from another's.
+typedef struct fpg_cast_recipe {
+    const fpg_format *from;
+    const fpg_format *through; // or NULL
+    const fpg_format *to;
+    unsigned parts;
+} fpg_cast_recipe;
+
+fpg_status fpg_recipe_source(const fpg_cast_recipe *recipe, char **text);
+
+// The same for a cast with no other step.
 fpg_status fpg_cast_source(const fpg_format *from, const fpg_format *to, bool transposed,
                            char **text);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/environment.h"
 #include "driver.h"
 
 enum {
@@ -72,7 +73,9 @@ int cuFuncSetAttribute(void *function, int attribute, int value) {
 
 static void run_launch(const void *argument) {
     const launch *l = argument;
+    const fenv_t theirs = fpg_use_default_environment(); // a GPU knows nothing of the host's
     model_run_grid(l->kernel, l->job, l->blocks, l->threads, l->shared_bytes);
+    fesetenv(&theirs);
 }
 
 // FPGEN_MODEL_MOST_BLOCKS shrinks every side of a grid, as the hardware's limits do for huge jobs.

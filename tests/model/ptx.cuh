@@ -40,6 +40,12 @@ inline uint8_t *fpg_shared_memory() {
     return model_where()->shared;
 }
 
+template <int BYTES>
+static uint8_t *fpg_static_shared_memory() {
+    alignas(16) static uint8_t bytes[BYTES];
+    return bytes;
+}
+
 inline void fpg_sync_block() {
     model_sync_block();
 }

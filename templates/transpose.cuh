@@ -1,0 +1,130 @@
+// The cast kernel for a transposed source. geometry.h has its tile and its grid.
+//
+// Each thread loads a patch along the source's lines, converts it along the destination's rows, and
+// puts those in shared memory. The block then stores the tile's rows, 16 bytes a thread.
+#pragma once
+
+#include "steps.cuh"
+
+template <class Cast>
+class fpg_transposer {
+    using From = typename Cast::from;
+    using To = typename Cast::to;
+
+public:
+    static constexpr int patch_rows = FPG_PATCH_SIDE(fpg_bits<From>);
+    static constexpr int patch_columns = FPG_PATCH_SIDE(fpg_bits<To>);
+    static constexpr int tile_rows = FPG_PATCHES * patch_rows;
+    static constexpr int tile_columns = FPG_PATCHES * patch_columns;
+    fpg_amax amax;
+
+private:
+    using result = fpg_group<fpg_bits<To>, patch_columns>;
+    using line = fpg_group<fpg_bits<From>, patch_rows>;
+    static constexpr uint32_t pitch = FPG_PATCH_PITCH(fpg_bits<To>);
+
+    // Shared memory holds the first row of every patch, then every second, and so on.
+    static constexpr uint32_t patch_pitch = FPG_PATCHES * pitch;
+
+    const fpg_cast_job &job_;
+    const fpg_steps<Cast> steps_;
+
+    // Returns false if the patch is not aligned, or raises a doubt.
+    FPG_DEVICE bool convert_quickly(const fpg_place &corner, uint8_t *staged) {
+        const fpg_place in_source = {corner.batch, corner.column, corner.row, patch_rows};
+        const uint8_t *from = fpg_address<From>(job_.source, in_source);
+        if (!line::is_aligned(from) || job_.source.line_stride % line::alignment != 0) {
+            return false;
+        }
+        line lines[patch_columns];
+        FPG_UNROLL
+        for (int column = 0; column < patch_columns; column++) {
+            lines[column].load_aligned(from + column * job_.source.line_stride);
+        }
+        fpg_doubt doubt;
+        fpg_amax raised = amax;
+        FPG_UNROLL
+        for (int row = 0; row < patch_rows; row++) {
+            fpg_group<fpg_bits<From>, patch_columns> words;
+            FPG_UNROLL
+            for (int column = 0; column < patch_columns; column++) {
+                words.put(column, lines[column].get(row));
+            }
+            const fpg_place at = {corner.batch, corner.row + row, corner.column, patch_columns};
+            steps_.template take<true>(words, at, raised, doubt)
+                .store_aligned(staged + row * patch_pitch);
+        }
+        amax = doubt.is_raised ? amax : raised;
+        return !doubt.is_raised;
+    }
+
+public:
+    FPG_DEVICE explicit fpg_transposer(const fpg_cast_job &job) : job_(job), steps_(job) {}
+
+    // The tile's corner, with its number of columns as the count. Eight lanes share a line.
+    FPG_DEVICE void convert(const fpg_place &tile, int rows) {
+        const int down = (int)(fpg_thread() % 8 + fpg_thread() / 128 * 8);
+        const int along = (int)(fpg_thread() / 8 % FPG_PATCHES);
+        const int rows_left = rows - down * patch_rows;
+        const int columns_left = tile.count - along * patch_columns;
+        fpg_place at = {tile.batch, tile.row + down * patch_rows, tile.column + along * patch_columns,
+                        columns_left < patch_columns ? columns_left : patch_columns};
+        uint8_t *staged = fpg_shared_memory() + down * pitch + along * result::bytes;
+        if (at.count <= 0 ||
+            (rows_left >= patch_rows && at.count == patch_columns && convert_quickly(at, staged))) {
+            return;
+        }
+        FPG_NO_UNROLL
+        for (int row = 0; row < patch_rows && row < rows_left; row++, at.row++) {
+            steps_.template take_carefully<patch_columns, true>(at, amax).store_aligned(staged + row * patch_pitch);
+        }
+    }
+
+    FPG_DEVICE void store(const fpg_place &tile, int rows) const {
+        constexpr uint32_t chunks = FPG_PATCHES * result::bytes / 16;
+        const int row_bytes = (tile.count * fpg_bits<To> + 7) / 8;
+        uint8_t *corner = fpg_address<To>(job_.destination, tile);
+        FPG_NO_UNROLL
+        for (uint32_t index = fpg_thread(); index < tile_rows * chunks;
+             index += FPG_SWEEP_THREADS) {
+            const uint32_t slot = index / chunks;
+            const uint32_t row = slot % FPG_PATCHES * patch_rows + slot / FPG_PATCHES;
+            const int byte = (int)(index % chunks * 16);
+            if (row < (uint32_t)rows && byte < row_bytes) {
+                fpg_group<8, 16> chunk;
+                chunk.load_aligned(fpg_shared_memory() + slot * pitch + byte);
+                chunk.store(corner + row * job_.destination.line_stride + byte,
+                            (int)fpg_min(row_bytes - byte, 16));
+            }
+        }
+    }
+};
+
+template <class Cast>
+FPG_DEVICE void fpg_transposing_kernel(const fpg_cast_job &job) {
+    fpg_transposer<Cast> transposer(job);
+    constexpr int64_t height = fpg_transposer<Cast>::tile_rows;
+    constexpr int64_t width = fpg_transposer<Cast>::tile_columns;
+    const fpg_shape &shape = job.shape;
+    const fpg_grid block = fpg_block();
+    const fpg_grid blocks = fpg_blocks();
+    FPG_NO_UNROLL
+    for (int64_t batch = block.z; batch < shape.batches; batch += blocks.z) {
+        FPG_NO_UNROLL
+        for (int64_t top = block.y * height; top < shape.rows; top += blocks.y * height) {
+            const int rows = (int)fpg_smaller(shape.rows - top, height);
+            FPG_NO_UNROLL
+            for (int64_t left = block.x * width; left < shape.columns; left += blocks.x * width) {
+                const fpg_place tile = {batch, top, left,
+                                        (int)fpg_smaller(shape.columns - left, width)};
+                transposer.convert(tile, rows);
+                fpg_sync_block();
+                transposer.store(tile, rows);
+                fpg_sync_block();
+            }
+        }
+    }
+    if constexpr (Cast::has_amax) {
+        transposer.amax.publish(job.amax);
+    }
+}
