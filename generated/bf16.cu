@@ -45,6 +45,18 @@ struct fpgen_bf16_device {
         return f;
     }
 
+    static constexpr FPG_INLINE fpg_shortcuts shortcuts() {
+        fpg_shortcuts s = {};
+        s.bias = 127;
+        s.max = 0xFFp120f;
+        s.leads_f32 = true;
+        s.cvt = FPG_CVT_BF16;
+        s.cvt_is_sure = true;
+        s.rounds_by_addition = true;
+        s.aligns_by_product = true;
+        return s;
+    }
+
     // These are for your own.
     static FPG_DEVICE uint32_t from_f32(float value) {
         return fpg_round_f32<fpgen_bf16_device>(fpg_bits_of(value), nullptr);
@@ -94,11 +106,11 @@ struct fpgen_bf16_product_ {
 };
 
 FPG_KERNEL(fpgen_bf16_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpg_float, fpgen_bf16_unseeded_, false>(job);
+    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_bf16_unseeded_>>(job);
 }
 
 FPG_KERNEL(fpgen_bf16_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpgen_bf16_device, fpg_float, false>(job);
+    fpg_cast_kernel<fpg_plain_cast<fpgen_bf16_device, fpg_float>>(job);
 }
 
 FPG_KERNEL(fpgen_bf16_gemm_kernel_, fpgen_bf16_product_::threads, fpg_gemm_job) {

@@ -46,6 +46,19 @@ struct fpgen_e4m3_device {
         return f;
     }
 
+    static constexpr FPG_INLINE fpg_shortcuts shortcuts() {
+        fpg_shortcuts s = {};
+        s.bias = 7;
+        s.max = 0x7p6f;
+        s.leads_e4m3 = true;
+        s.decodes_by_product = true;
+        s.cvt = FPG_CVT_E4M3;
+        s.cvt_is_sure = true;
+        s.rounds_by_addition = true;
+        s.aligns_by_product = true;
+        return s;
+    }
+
     // These are for your own.
     static FPG_DEVICE uint32_t from_f32(float value) {
         return fpg_round_f32<fpgen_e4m3_device>(fpg_bits_of(value), nullptr);
@@ -95,11 +108,11 @@ struct fpgen_e4m3_product_ {
 };
 
 FPG_KERNEL(fpgen_e4m3_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpg_float, fpgen_e4m3_unseeded_, false>(job);
+    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_e4m3_unseeded_>>(job);
 }
 
 FPG_KERNEL(fpgen_e4m3_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpgen_e4m3_device, fpg_float, false>(job);
+    fpg_cast_kernel<fpg_plain_cast<fpgen_e4m3_device, fpg_float>>(job);
 }
 
 FPG_KERNEL(fpgen_e4m3_gemm_kernel_, fpgen_e4m3_product_::threads, fpg_gemm_job) {

@@ -48,6 +48,17 @@ struct fpgen_e5m2_device {
         return f;
     }
 
+    static constexpr FPG_INLINE fpg_shortcuts shortcuts() {
+        fpg_shortcuts s = {};
+        s.bias = 15;
+        s.max = 0x7p13f;
+        s.leads_fp16 = true;
+        s.cvt = FPG_CVT_E5M2;
+        s.rounds_by_addition = true;
+        s.aligns_by_product = true;
+        return s;
+    }
+
     // These are for your own.
     static FPG_DEVICE uint32_t from_f32(float value) {
         return fpg_round_f32<fpgen_e5m2_device>(fpg_bits_of(value), nullptr);
@@ -97,11 +108,11 @@ struct fpgen_e5m2_product_ {
 };
 
 FPG_KERNEL(fpgen_e5m2_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpg_float, fpgen_e5m2_unseeded_, false>(job);
+    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_e5m2_unseeded_>>(job);
 }
 
 FPG_KERNEL(fpgen_e5m2_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpgen_e5m2_device, fpg_float, false>(job);
+    fpg_cast_kernel<fpg_plain_cast<fpgen_e5m2_device, fpg_float>>(job);
 }
 
 FPG_KERNEL(fpgen_e5m2_gemm_kernel_, fpgen_e5m2_product_::threads, fpg_gemm_job) {

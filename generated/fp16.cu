@@ -48,6 +48,18 @@ struct fpgen_fp16_device {
         return f;
     }
 
+    static constexpr FPG_INLINE fpg_shortcuts shortcuts() {
+        fpg_shortcuts s = {};
+        s.bias = 15;
+        s.max = 0x7FFp5f;
+        s.leads_fp16 = true;
+        s.cvt = FPG_CVT_FP16;
+        s.cvt_is_sure = true;
+        s.rounds_by_addition = true;
+        s.aligns_by_product = true;
+        return s;
+    }
+
     // These are for your own.
     static FPG_DEVICE uint32_t from_f32(float value) {
         return fpg_round_f32<fpgen_fp16_device>(fpg_bits_of(value), nullptr);
@@ -97,11 +109,11 @@ struct fpgen_fp16_product_ {
 };
 
 FPG_KERNEL(fpgen_fp16_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpg_float, fpgen_fp16_unseeded_, false>(job);
+    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_fp16_unseeded_>>(job);
 }
 
 FPG_KERNEL(fpgen_fp16_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpgen_fp16_device, fpg_float, false>(job);
+    fpg_cast_kernel<fpg_plain_cast<fpgen_fp16_device, fpg_float>>(job);
 }
 
 FPG_KERNEL(fpgen_fp16_gemm_kernel_, fpgen_fp16_product_::threads, fpg_gemm_job) {

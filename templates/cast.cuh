@@ -34,8 +34,8 @@ FPG_DEVICE void fpg_store_share(const Group (&groups)[FPG_SWEEP_GROUPS], bool ar
                                 const fpg_share<COUNT> &share, uint8_t *to) {
     if constexpr (Group::bytes != Group::alignment && Group::bytes <= 32) {
         const uint32_t offset = fpg_thread() % 32 * Group::bytes;
-        const bool is_in_run =
-            are_ready && share.is_whole(FPG_SWEEP_GROUPS - 1) && share.pitch == 32 * COUNT && ((size_t)to - offset) % 16 == 0;
+        const bool is_in_run = are_ready && share.is_whole(FPG_SWEEP_GROUPS - 1) &&
+                               share.pitch == 32 * COUNT && ((size_t)to - offset) % 16 == 0;
         if (!fpg_any_lane(!is_in_run)) {
             return fpg_store_run(groups, to - offset);
         }
@@ -52,7 +52,7 @@ FPG_DEVICE void fpg_store_share(const Group (&groups)[FPG_SWEEP_GROUPS], bool ar
 // aligned or raise a doubt. Every load is issued before the first conversion waits for one.
 template <class Cast, int COUNT>
 FPG_DEVICE bool fpg_cast_quickly(const fpg_cast_job &job, const fpg_steps<Cast> &steps,
-                                const fpg_share<COUNT> &share, fpg_amax &amax) {
+                                 const fpg_share<COUNT> &share, fpg_amax &amax) {
     using source = fpg_group<fpg_bits<typename Cast::from>, COUNT>;
     using result = fpg_group<fpg_bits<typename Cast::to>, COUNT>;
     const uint8_t *from = fpg_address<typename Cast::from>(job.source, share.whole_place(0));
@@ -88,8 +88,8 @@ FPG_DEVICE void fpg_cast_kernel(const fpg_cast_job &job) {
     fpg_amax amax;
     fpg_sweep<count, false>(job.shape, [&](const fpg_share<count> &share) {
         const auto finish = [&](const fpg_place &at) {
-            steps.template take_carefully<count, false>(at, amax)
-                .store(fpg_address<To>(job.destination, at), at.count);
+            steps.template take_carefully<count, false>(at, amax).store(
+                fpg_address<To>(job.destination, at), at.count);
         };
         const bool has_whole_ones = fpg_cast_quickly(job, steps, share, amax);
         if (!has_whole_ones || !share.is_whole(FPG_SWEEP_GROUPS - 1)) {

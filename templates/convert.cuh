@@ -1,8 +1,8 @@
 // One element from any format to any other, on the GPU.
 //
-// A format is a type, as in a generated NAME.cu: `codec()`, `shortcuts()`, `is_stochastic`, `is_integer` (the
-// int8 carrier), `is_binary32` (its word is a float as it stands) and `takes_decoded_bits` (a
-// decoded value is its word as it stands).
+// A format is a type, as in a generated NAME.cu: `codec()`, `shortcuts()`, `is_stochastic`,
+// `is_integer` (the int8 carrier), `is_binary32` (its word is a float as it stands) and
+// `takes_decoded_bits` (a decoded value is its word as it stands).
 #pragma once
 
 #include "lanes.h"

@@ -15,8 +15,8 @@ enum {
 
 // The elements that a thread of a cast converts together: 16 bytes on the wider side, if they fill
 // whole bytes on the other.
-#define FPG_CAST_GROUP(from_bits, to_bits)                                                \
-    ((from_bits) <= 8 && (to_bits) <= 8                                                ? 16 \
+#define FPG_CAST_GROUP(from_bits, to_bits)                                               \
+    ((from_bits) <= 8 && (to_bits) <= 8                                             ? 16 \
      : ((from_bits) | (to_bits)) % 2 == 0 && ((from_bits) >= 32 || (to_bits) >= 32) ? 4  \
                                                                                     : 8)
 

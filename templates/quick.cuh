@@ -48,12 +48,12 @@ FPG_DEVICE uint32_t fpg_spread(uint32_t word) {
 }
 
 template <class Format>
-constexpr bool fpg_decodes_in_pairs = Format::shortcuts().leads_e4m3 && FPG_ARCHITECTURE >= 89;
+constexpr bool fpg_decodes_in_pairs = Format::shortcuts().leads_e4m3 &&FPG_ARCHITECTURE >= 89;
 
 // Whether each value that raises no doubt is finite.
 template <class Format>
-constexpr bool fpg_decodes_by_product =
-    Format::shortcuts().decodes_by_product && !fpg_decodes_in_pairs<Format>;
+constexpr bool fpg_decodes_by_product = Format::shortcuts().decodes_by_product &&
+                                        !fpg_decodes_in_pairs<Format>;
 
 // Any NaN may stand for NaN.
 template <class Format>
@@ -91,8 +91,8 @@ constexpr bool fpg_rounds_in_pairs =
          : FPG_ARCHITECTURE >= (fpg_cvt_of<Format> < FPG_CVT_E4M3 ? 80 : 89));
 
 template <class Format>
-constexpr bool fpg_rounds_quickly =
-    Format::shortcuts().aligns_by_product || Format::shortcuts().aligns_by_offset;
+constexpr bool fpg_rounds_quickly = Format::shortcuts().aligns_by_product
+                                    || Format::shortcuts().aligns_by_offset;
 
 // Whether rounding raises a doubt at every NaN and Inf.
 template <class Format>
@@ -130,8 +130,7 @@ FPG_DEVICE uint32_t fpg_increment(uint32_t aligned, bool is_negative) {
     if (f.rounds_to_even || f.rounds_ties_away) {
         return step / 2 - 1 + (f.rounds_ties_away ? 1 : is_odd);
     }
-    const bool leaves_zero =
-        is_negative ? f.rounds_down : f.rounds_up;
+    const bool leaves_zero = is_negative ? f.rounds_down : f.rounds_up;
     return leaves_zero || (f.rounds_to_odd && !is_odd) ? step - 1 : 0;
 }
 

@@ -17,7 +17,8 @@ FPG_DEVICE fpg_group<32, COUNT> fpg_values_of(const fpg_group<fpg_bits<Format>, 
         } else if constexpr (fpg_decodes_in_pairs<Format>) {
             const uint32_t low = fpg_spread<Format, 4, 3>((uint32_t)words.get(i & ~1));
             const uint32_t high = fpg_spread<Format, 4, 3>((uint32_t)words.get(i | 1));
-            values.put(i, fpg_bits_of(fpg_widen_fp16(fpg_widen_e4m3_pair(low | high << 8) >> i % 2 * 16)));
+            values.put(
+                i, fpg_bits_of(fpg_widen_fp16(fpg_widen_e4m3_pair(low | high << 8) >> i % 2 * 16)));
         } else {
             values.put(i, fpg_bits_of(fpg_quick_value<Format>(word, doubt)));
         }

@@ -75,7 +75,8 @@ class fpg_steps {
     fpg_scale source_scale_, through_scale_, destination_scale_;
 
     template <class Format, bool QUICK, bool IS_COMPUTED, int COUNT>
-    FPG_DEVICE auto round(const fpg_group<32, COUNT> &values, const fpg_place &at, fpg_doubt &doubt) const {
+    FPG_DEVICE auto round(const fpg_group<32, COUNT> &values, const fpg_place &at,
+                          fpg_doubt &doubt) const {
         if constexpr (QUICK && IS_COMPUTED && !fpg_rounding_doubts<Format>) {
             FPG_UNROLL
             for (const uint32_t bits : values.parts) {
@@ -132,8 +133,8 @@ public:
 
     // After a doubt, what `amax` has noted is as unsure as the result.
     template <bool QUICK, int COUNT>
-    FPG_DEVICE auto take(const fpg_group<fpg_bits<From>, COUNT> &words, const fpg_place &at, fpg_amax &amax,
-                           fpg_doubt &doubt) const {
+    FPG_DEVICE auto take(const fpg_group<fpg_bits<From>, COUNT> &words, const fpg_place &at,
+                         fpg_amax &amax, fpg_doubt &doubt) const {
         if constexpr (!Cast::has_through && !Cast::has_source_scale &&
                       !Cast::has_destination_scale && !Cast::has_amax) {
             return fpg_recode<From, To, QUICK>(words, job_.draws, at, doubt);

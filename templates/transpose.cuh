@@ -67,7 +67,8 @@ public:
         const int along = (int)(fpg_thread() / 8 % FPG_PATCHES);
         const int rows_left = rows - down * patch_rows;
         const int columns_left = tile.count - along * patch_columns;
-        fpg_place at = {tile.batch, tile.row + down * patch_rows, tile.column + along * patch_columns,
+        fpg_place at = {tile.batch, tile.row + down * patch_rows,
+                        tile.column + along * patch_columns,
                         columns_left < patch_columns ? columns_left : patch_columns};
         uint8_t *staged = fpg_shared_memory() + down * pitch + along * result::bytes;
         if (at.count <= 0 ||
@@ -76,7 +77,8 @@ public:
         }
         FPG_NO_UNROLL
         for (int row = 0; row < patch_rows && row < rows_left; row++, at.row++) {
-            steps_.template take_carefully<patch_columns, true>(at, amax).store_aligned(staged + row * patch_pitch);
+            steps_.template take_carefully<patch_columns, true>(at, amax).store_aligned(
+                staged + row * patch_pitch);
         }
     }
 

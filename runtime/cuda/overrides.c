@@ -53,8 +53,8 @@ static void choose_decoding(const fpg_description *d, fpg_shortcuts *s) {
         has_usual_exponent(d, 5) && has_specials(d, FPG_NAN_IEEE) && d->mantissa_bits <= 10;
     s->leads_e4m3 =
         has_usual_exponent(d, 4) && has_specials(d, FPG_NAN_ALL_ONES) && d->mantissa_bits == 3;
-    s->decodes_by_product = !s->leads_f32 && !s->leads_fp16 &&
-                            d->lowest_binade == FPG_LOWEST_SUBNORMAL;
+    s->decodes_by_product =
+        !s->leads_f32 && !s->leads_fp16 && d->lowest_binade == FPG_LOWEST_SUBNORMAL;
 }
 
 static void choose_instruction(const fpg_format *format, fpg_shortcuts *s) {

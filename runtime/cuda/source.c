@@ -24,16 +24,16 @@ static void set_float(fpg_values *item, float value) {
 }
 
 // Fields start as zero, so only the others are listed.
-#define ADD(field, ...)                                                     \
-    if (fields->field != 0) {                                               \
+#define ADD(field, ...)                                                      \
+    if (fields->field != 0) {                                                \
         fpg_set_text(add_field(values, list, #field), "value", __VA_ARGS__); \
     }
 #define COUNT(field) ADD(field, "%" PRIu32, fields->field)
 #define BITS(field) ADD(field, "0x%" PRIX32 "u", fields->field)
 #define FLAG(field) ADD(field, "true")
 #define CVT(field) ADD(field, "%s", fpg_cvt_name(fields->field))
-#define VALUE(field) \
-    if (fields->field != 0) { \
+#define VALUE(field)                                               \
+    if (fields->field != 0) {                                      \
         set_float(add_field(values, list, #field), fields->field); \
     }
 
@@ -90,7 +90,8 @@ fpg_status fpg_add_formats(fpg_values *values, const fpg_role *roles, size_t cou
 }
 
 fpg_status fpg_recipe_source(const fpg_cast_recipe *recipe, char **text) {
-    const fpg_role roles[] = {{"from", recipe->from}, {"through", recipe->through}, {"to", recipe->to}};
+    const fpg_role roles[] = {
+        {"from", recipe->from}, {"through", recipe->through}, {"to", recipe->to}};
     fpg_values values = {0};
     fpg_set_flag(&values, "has_through", recipe->through);
     fpg_set_flag(&values, "transposes", recipe->parts & FPG_CAST_TRANSPOSES);
