@@ -53,8 +53,11 @@ struct fpgen_e5m2_device {
         s.bias = 15;
         s.max = 0x7p13f;
         s.leads_fp16 = true;
+        s.aligns_to_fp16 = true;
+        s.aligns_to_bf16 = true;
         s.cvt = FPG_CVT_E5M2;
         s.rounds_by_addition = true;
+        s.rounds_from_bf16 = true;
         s.aligns_by_product = true;
         return s;
     }
@@ -107,13 +110,11 @@ struct fpgen_e5m2_product_ {
     static constexpr bool has_bias = false;
 };
 
-FPG_KERNEL(fpgen_e5m2_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_e5m2_unseeded_>>(job);
-}
+using fpgen_e5m2_encode_ = fpg_plain_cast<fpg_float, fpgen_e5m2_unseeded_>;
+using fpgen_e5m2_decode_ = fpg_plain_cast<fpgen_e5m2_device, fpg_float>;
 
-FPG_KERNEL(fpgen_e5m2_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpg_plain_cast<fpgen_e5m2_device, fpg_float>>(job);
-}
+FPG_CAST_KERNEL(fpgen_e5m2_encode_kernel_, fpgen_e5m2_encode_)
+FPG_CAST_KERNEL(fpgen_e5m2_decode_kernel_, fpgen_e5m2_decode_)
 
 FPG_KERNEL(fpgen_e5m2_gemm_kernel_, fpgen_e5m2_product_::threads, fpg_gemm_job) {
     fpg_gemm_kernel<fpgen_e5m2_product_>(job);

@@ -53,6 +53,7 @@ struct fpgen_fp16_device {
         s.bias = 15;
         s.max = 0x7FFp5f;
         s.leads_fp16 = true;
+        s.aligns_to_fp16 = true;
         s.cvt = FPG_CVT_FP16;
         s.cvt_is_sure = true;
         s.rounds_by_addition = true;
@@ -108,13 +109,11 @@ struct fpgen_fp16_product_ {
     static constexpr bool has_bias = false;
 };
 
-FPG_KERNEL(fpgen_fp16_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_fp16_unseeded_>>(job);
-}
+using fpgen_fp16_encode_ = fpg_plain_cast<fpg_float, fpgen_fp16_unseeded_>;
+using fpgen_fp16_decode_ = fpg_plain_cast<fpgen_fp16_device, fpg_float>;
 
-FPG_KERNEL(fpgen_fp16_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
-    fpg_cast_kernel<fpg_plain_cast<fpgen_fp16_device, fpg_float>>(job);
-}
+FPG_CAST_KERNEL(fpgen_fp16_encode_kernel_, fpgen_fp16_encode_)
+FPG_CAST_KERNEL(fpgen_fp16_decode_kernel_, fpgen_fp16_decode_)
 
 FPG_KERNEL(fpgen_fp16_gemm_kernel_, fpgen_fp16_product_::threads, fpg_gemm_job) {
     fpg_gemm_kernel<fpgen_fp16_product_>(job);

@@ -48,55 +48,85 @@ FPG_DEVICE void fpg_store_share(const Group (&groups)[FPG_SWEEP_GROUPS], bool ar
     }
 }
 
-// Casts the share's whole groups, or returns false if they are not
-// aligned or raise a doubt. Every load is issued before the first conversion waits for one.
-template <class Cast, int COUNT>
-FPG_DEVICE bool fpg_cast_quickly(const fpg_cast_job &job, const fpg_steps<Cast> &steps,
-                                 const fpg_share<COUNT> &share, fpg_amax &amax) {
-    using source = fpg_group<fpg_bits<typename Cast::from>, COUNT>;
-    using result = fpg_group<fpg_bits<typename Cast::to>, COUNT>;
-    const uint8_t *from = fpg_address<typename Cast::from>(job.source, share.whole_place(0));
-    uint8_t *to = fpg_address<typename Cast::to>(job.destination, share.whole_place(0));
-    bool succeeds = source::is_aligned(from) && result::is_aligned(to) && share.is_whole(0);
-    result results[FPG_SWEEP_GROUPS];
-    if (succeeds) {
-        source sources[FPG_SWEEP_GROUPS];
+// Every load is issued before any is waited for. The first group stands in for those that are not
+// whole, since it cannot change amax.
+template <class Group, int COUNT>
+FPG_DEVICE void fpg_load_share(Group (&groups)[FPG_SWEEP_GROUPS], const fpg_share<COUNT> &share,
+                               const uint8_t *from) {
+    const uint32_t pitch = (uint32_t)share.pitch / COUNT * Group::bytes;
+    if (Group::is_aligned(from)) {
         FPG_UNROLL
         for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
-            // The first group stands in for absent ones, since it cannot change amax.
-            const uint32_t offset = i * ((uint32_t)share.pitch / COUNT * source::bytes);
-            sources[i].load_aligned(from + (share.is_whole(i) ? offset : 0));
+            groups[i].load_aligned(from + (share.is_whole(i) ? i * pitch : 0));
         }
-        fpg_doubt doubt;
-        fpg_amax raised = amax;
-        FPG_UNROLL
-        for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
-            results[i] = steps.template take<true>(sources[i], share.whole_place(i), raised, doubt);
-        }
-        amax = doubt.is_raised ? amax : raised;
-        succeeds = !doubt.is_raised;
+        return;
     }
-    fpg_store_share(results, succeeds, share, to);
-    return succeeds;
+    FPG_NO_UNROLL
+    for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
+        Group group;
+        group.load_bytes(from + (share.is_whole(i) ? i * pitch : 0), COUNT);
+        fpg_push(groups, group);
+    }
 }
+
+// Converts the share's whole groups, or returns false if they raise a doubt.
+template <class Cast, class Result, int COUNT>
+FPG_DEVICE bool fpg_convert_share(Result (&results)[FPG_SWEEP_GROUPS], const fpg_cast_job &job,
+                                  const fpg_steps<Cast> &steps, const fpg_share<COUNT> &share,
+                                  fpg_amax &amax) {
+    using From = typename Cast::from;
+    fpg_group<fpg_bits<From>, COUNT> sources[FPG_SWEEP_GROUPS];
+    fpg_load_share(sources, share, fpg_address<From>(job.source, share.whole_place(0)));
+    fpg_doubt doubt;
+    fpg_amax raised = amax;
+    FPG_UNROLL
+    for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
+        results[i] = steps.template take<true>(sources[i], share.whole_place(i), raised, doubt);
+    }
+    amax = doubt.is_raised ? amax : raised;
+    return !doubt.is_raised;
+}
+
+template <class Cast>
+constexpr int fpg_cast_group = FPG_CAST_GROUP(fpg_bits<typename Cast::from>,
+                                              fpg_bits<typename Cast::to>);
 
 template <class Cast>
 FPG_DEVICE void fpg_cast_kernel(const fpg_cast_job &job) {
     using To = typename Cast::to;
-    constexpr int count = FPG_CAST_GROUP(fpg_bits<typename Cast::from>, fpg_bits<To>);
+    constexpr int count = fpg_cast_group<Cast>;
+    using result = fpg_group<fpg_bits<To>, count>;
     const fpg_steps<Cast> steps(job);
     fpg_amax amax;
     fpg_sweep<count, false>(job.shape, [&](const fpg_share<count> &share) {
+        result results[FPG_SWEEP_GROUPS];
+        const bool are_right =
+            share.is_whole(0) && fpg_convert_share(results, job, steps, share, amax);
+        uint8_t *to = fpg_address<To>(job.destination, share.whole_place(0));
+        const bool are_ready = are_right && result::is_aligned(to);
+        fpg_store_share(results, are_ready, share, to);
+
         const auto finish = [&](const fpg_place &at) {
-            steps.template take_carefully<count, false>(at, amax).store(
-                fpg_address<To>(job.destination, at), at.count);
+            if (!are_right || at.count < count) {
+                results[0] = steps.template take_carefully<count, false>(at, amax);
+            }
+            results[0].store(fpg_address<To>(job.destination, at), at.count);
+            fpg_push(results, result());
         };
-        const bool has_whole_ones = fpg_cast_quickly(job, steps, share, amax);
-        if (!has_whole_ones || !share.is_whole(FPG_SWEEP_GROUPS - 1)) {
-            share.for_each_place(finish, has_whole_ones);
+        if (!are_ready || !share.is_whole(FPG_SWEEP_GROUPS - 1)) {
+            share.for_each_place(finish, are_ready);
         }
     });
     if constexpr (Cast::has_amax) {
         amax.publish(job.amax);
     }
 }
+
+template <class Cast>
+constexpr int fpg_cast_blocks = fpg_resident_blocks<Cast>(FPG_SWEEP_GROUPS *fpg_cast_group<Cast> *(
+    fpg_bits<typename Cast::from> + fpg_bits<typename Cast::to>));
+
+#define FPG_CAST_KERNEL(name, Cast)                                                    \
+    FPG_SHARING_KERNEL(name, FPG_SWEEP_THREADS, fpg_cast_blocks<Cast>, fpg_cast_job) { \
+        fpg_cast_kernel<Cast>(job);                                                    \
+    }

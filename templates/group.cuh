@@ -105,17 +105,21 @@ struct fpg_group {
         }
     }
 
-    // The first `count` elements, at any alignment.
-    FPG_DEVICE void load(const uint8_t *from, int count) {
-        if (count == COUNT && is_aligned(from)) {
-            return load_aligned(from);
-        }
+    FPG_DEVICE void load_bytes(const uint8_t *from, int count) {
         FPG_UNROLL
         for (int byte = 0; byte < bytes; byte++) {
             if (8 * byte < count * BITS) {
                 parts[byte / 4] |= (uint32_t)from[byte] << byte % 4 * 8;
             }
         }
+    }
+
+    // The first `count` elements, at any alignment.
+    FPG_DEVICE void load(const uint8_t *from, int count) {
+        if (count == COUNT && is_aligned(from)) {
+            return load_aligned(from);
+        }
+        load_bytes(from, count);
     }
 
     // Elements past `count` must be zero, since they pad the last byte.
@@ -131,6 +135,16 @@ struct fpg_group {
         }
     }
 };
+
+// Drops the first group and adds a last one, so that a loop needs no index.
+template <class Group, int COUNT>
+FPG_DEVICE void fpg_push(Group (&groups)[COUNT], const Group &last) {
+    FPG_UNROLL
+    for (int i = 1; i < COUNT; i++) {
+        groups[i - 1] = groups[i];
+    }
+    groups[COUNT - 1] = last;
+}
 
 // Where a group lies in a tensor. Its column is a multiple of the group's size.
 struct fpg_place {

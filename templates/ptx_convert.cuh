@@ -88,3 +88,52 @@ FPG_DEVICE uint32_t fpg_narrow_pair(float low, float high) {
     }
     return wide | narrow;
 }
+
+// Two fp16 as two FP8 codes. It needs sm_89.
+template <fpg_cvt CVT>
+FPG_DEVICE uint32_t fpg_narrow_halves(uint32_t halves) {
+    uint16_t pair = 0;
+    if constexpr (CVT == FPG_CVT_E4M3) {
+        asm("cvt.rn.satfinite.e4m3x2.f16x2 %0, %1;" : "=h"(pair) : "r"(halves));
+    } else {
+        static_assert(CVT == FPG_CVT_E5M2);
+        asm("cvt.rn.satfinite.e5m2x2.f16x2 %0, %1;" : "=h"(pair) : "r"(halves));
+    }
+    return pair;
+}
+
+// On two fp16 or two bf16, which have 5 and 8 exponent bits. These need sm_80.
+template <int EXPONENT_BITS>
+FPG_DEVICE uint32_t fpg_multiply_add_halves(uint32_t a, uint32_t b, uint32_t c) {
+    if constexpr (EXPONENT_BITS == 5) {
+        asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    } else {
+        asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    }
+    return c;
+}
+
+template <int EXPONENT_BITS>
+FPG_DEVICE uint32_t fpg_lesser_halves(uint32_t a, uint32_t b) {
+    if constexpr (EXPONENT_BITS == 5) {
+        asm("min.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    } else {
+        asm("min.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    }
+    return a;
+}
+
+template <int EXPONENT_BITS>
+FPG_DEVICE uint32_t fpg_greater_halves(uint32_t a, uint32_t b) {
+    if constexpr (EXPONENT_BITS == 5) {
+        asm("max.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    } else {
+        asm("max.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    }
+    return a;
+}
+
+// Four of the eight bytes, each picked by a digit from 0 to 7 in `selector`.
+FPG_DEVICE uint32_t fpg_permute(uint32_t low, uint32_t high, uint32_t selector) {
+    return __byte_perm(low, high, selector);
+}

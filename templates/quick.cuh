@@ -4,8 +4,8 @@
 // result is then dropped, and convert.cuh's shared text does the work again.
 #pragma once
 
-#include "convert.cuh"
-#include "ptx_convert.cuh"
+#include "floats.cuh"
+#include "group.cuh"
 
 struct fpg_doubt {
     bool is_raised = false;
@@ -24,11 +24,6 @@ struct fpg_doubt {
         unless(2 * fpg_bits_of(value) - 1 >= 2 * fpg_bits_of(bound) - 1);
     }
 };
-
-// 2^exponent, from -149 to 127.
-FPG_DEVICE float fpg_power_of_two(int exponent) {
-    return fpg_float_of(exponent < -126 ? 1u << (exponent + 149) : (exponent + 127u) << 23);
-}
 
 // A word's sign, exponent and mantissa, moved into the fields of a wider type.
 template <class Format, int EXPONENT_BITS, int MANTISSA_BITS>
@@ -50,6 +45,16 @@ FPG_DEVICE uint32_t fpg_spread(uint32_t word) {
 template <class Format>
 constexpr bool fpg_decodes_in_pairs = Format::shortcuts().leads_e4m3 &&FPG_ARCHITECTURE >= 89;
 
+// The two values from `index` on, as fp16.
+template <class Format, int COUNT>
+FPG_DEVICE uint32_t fpg_e4m3_halves(const fpg_group<fpg_bits<Format>, COUNT> &words, int index) {
+    if (fpg_bits<Format> == 8 && Format::codec().is_signed) {
+        return fpg_widen_e4m3_pair(words.parts[index / 4] >> index % 4 * 8);
+    }
+    return fpg_widen_e4m3_pair(fpg_spread<Format, 4, 3>((uint32_t)words.get(index)) |
+                               fpg_spread<Format, 4, 3>((uint32_t)words.get(index + 1)) << 8);
+}
+
 // Whether each value that raises no doubt is finite.
 template <class Format>
 constexpr bool fpg_decodes_by_product = Format::shortcuts().decodes_by_product &&
@@ -65,9 +70,8 @@ FPG_DEVICE float fpg_quick_value(uint32_t word, fpg_doubt &doubt) {
     } else if constexpr (s.leads_fp16) {
         return fpg_widen_fp16(fpg_spread<Format, 5, 10>(word));
     } else if constexpr (s.decodes_by_product) {
-        // In f32's fields a code is its value times a power of two, even if it is subnormal.
         const uint32_t fields = fpg_spread<Format, 8, 23>(word);
-        const float value = fpg_multiply(fpg_float_of(fields), fpg_power_of_two(127 - (int)s.bias));
+        const float value = fpg_float_of(fpg_one_f32::value_of<Format>(fields));
         if (f.has_infinity || f.has_top_nan || f.magnitude_bits - f.mantissa_bits == 8) {
             doubt.beyond(s.max, value);
         }
@@ -110,15 +114,16 @@ FPG_DEVICE uint32_t fpg_quick_pair(float low, float high, fpg_doubt &doubt) {
     return fpg_narrow_pair<s.cvt>(low, high);
 }
 
-// The nearest value of the format, as if its exponent went on upward, and never -0. A sum whose
-// last bit is worth one step of the format leaves the rounding to the adder.
-template <class Format>
-FPG_DEVICE float fpg_round_by_addition(float value) {
-    constexpr fpg_codec f = Format::codec();
-    constexpr float lift = 3u << (22 - f.mantissa_bits); // mid-binade, to suit either sign
-    const float binade =
-        fpg_float_of(fpg_max(fpg_bits_of(value) & 0x7F800000u, f.f32_min_exponent << 23));
-    return fpg_multiply_add(binade, -lift, fpg_multiply_add(binade, lift, value));
+template <class Format, int COUNT>
+FPG_DEVICE void fpg_put_pair(fpg_group<fpg_bits<Format>, COUNT> &words, int index, uint32_t pair) {
+    constexpr uint32_t padding = Format::codec().padding_below;
+    constexpr int apart = FPG_CVT_BITS(fpg_cvt_of<Format>);
+    if constexpr (fpg_bits<Format> == apart) {
+        words.put(index, pair << padding, 2);
+    } else {
+        words.put(index, pair % (1u << apart) << padding);
+        words.put(index + 1, pair >> apart << padding);
+    }
 }
 
 // What a rounding mode adds to the discarded bits of an aligned magnitude.
@@ -143,13 +148,13 @@ FPG_DEVICE uint32_t fpg_round_by_increment(float magnitude, bool is_negative, ui
     uint32_t below = fpg_bits_of(magnitude); // the two differ if aligning drops a bit
     uint32_t above = below;
     if constexpr (s.aligns_by_offset) {
-        constexpr uint32_t offset = (127 - s.bias) << 23;
+        constexpr uint32_t offset = (uint32_t)(127 - s.bias) << 23;
         below = above = fpg_max(below, offset) - offset;
         if (s.least_for_offset > 0) {
             doubt.below(s.least_for_offset, magnitude);
         }
     } else if constexpr (s.bias != 127) {
-        const float factor = fpg_power_of_two((int)s.bias - 127);
+        const float factor = fpg_float_of(fpg_one_f32::power_of_two(s.bias - 127));
         below = fpg_bits_of(fpg_multiply_down(magnitude, factor));
         above = fpg_bits_of(fpg_multiply_up(magnitude, factor));
     }
@@ -163,35 +168,55 @@ FPG_DEVICE uint32_t fpg_round_by_increment(float magnitude, bool is_negative, ui
     }
 }
 
+// A magnitude that cannot overflow as it is rounded.
 template <class Format>
-FPG_DEVICE uint32_t fpg_quick_word(float value, uint32_t random, fpg_doubt &doubt) {
-    constexpr fpg_codec f = Format::codec();
-    constexpr fpg_shortcuts s = Format::shortcuts();
+FPG_DEVICE uint32_t fpg_bounded(float value, fpg_doubt &doubt) {
+    constexpr float max = Format::shortcuts().max;
     constexpr float reach = 0x1p100f; // leaves the sums and products room
-    constexpr bool clamps = f.overflow_code == f.max_code && s.max < reach;
-    constexpr bool adds = s.rounds_by_addition && !Format::is_stochastic;
-    constexpr bool zero_drops_sign = f.has_negative_zero_nan || (!f.is_signed && f.has_zero);
-    doubt.beyond(clamps || s.max > reach ? reach : s.max, value);
+    constexpr bool clamps =
+        Format::codec().overflow_code == Format::codec().max_code && max < reach;
+    doubt.beyond(clamps || max > reach ? reach : max, value);
+    return fpg_bits_of(clamps ? fpg_lesser(fpg_absolute(value), max) : fpg_absolute(value));
+}
 
-    const float rounded = adds ? fpg_round_by_addition<Format>(value) : value;
-    const float magnitude =
-        clamps ? fpg_lesser(fpg_absolute(rounded), s.max) : fpg_absolute(rounded);
-    uint32_t code =
-        adds ? fpg_bits_of(fpg_multiply(magnitude, fpg_power_of_two((int)s.bias - 127))) >>
-                   (23 - f.mantissa_bits)
-             : fpg_round_by_increment<Format>(magnitude, fpg_bits_of(value) >> 31, random, doubt);
+template <class Format>
+constexpr bool fpg_rounds_by_addition = Format::shortcuts().rounds_by_addition &&
+                                        !Format::is_stochastic;
+
+// Whether fake quantisation can do without the code.
+template <class Format>
+constexpr bool fpg_rounds_in_place = fpg_rounds_by_addition<Format> &&Format::codec().is_signed &&
+                                     !Format::codec().flushes_subnormals;
+
+template <class Format>
+FPG_DEVICE uint32_t fpg_round_in_place(uint32_t bits, fpg_doubt &doubt) {
+    const uint32_t magnitude = fpg_bounded<Format>(fpg_float_of(bits), doubt);
+    const uint32_t rounded = fpg_one_f32::nearest<Format>(magnitude);
+    const bool drops_sign = Format::codec().has_negative_zero_nan && rounded == 0;
+    return drops_sign ? 0 : rounded | (bits & fpg_one_f32::sign);
+}
+
+template <class Format>
+FPG_DEVICE uint32_t fpg_quick_word(uint32_t bits, uint32_t random, fpg_doubt &doubt) {
+    constexpr fpg_codec f = Format::codec();
+    const uint32_t magnitude = fpg_bounded<Format>(fpg_float_of(bits), doubt);
+    uint32_t code = 0;
+    if constexpr (fpg_rounds_by_addition<Format>) {
+        const uint32_t rounded = fpg_one_f32::nearest<Format>(magnitude);
+        code = fpg_one_f32::aligned<Format>(rounded) >> (23 - f.mantissa_bits);
+    } else {
+        code = fpg_round_by_increment<Format>(fpg_float_of(magnitude), bits >> 31, random, doubt);
+    }
     if (f.flushes_subnormals) {
         code = code < f.first_normal_code ? 0 : code;
     }
-
-    uint32_t signed_bits = fpg_bits_of(zero_drops_sign ? rounded : value);
-    if (zero_drops_sign && (!adds || f.flushes_subnormals)) {
-        signed_bits = code == 0 ? 0 : signed_bits;
+    if (f.has_negative_zero_nan || (!f.is_signed && f.has_zero)) {
+        bits = code == 0 ? 0 : bits;
     }
     if (f.is_signed) {
-        code += signed_bits >> 31 << f.magnitude_bits;
+        code += bits >> 31 << f.magnitude_bits;
     } else {
-        code = signed_bits > 0x80000000u ? f.negative_input_code : code;
+        code = bits > 0x80000000u ? f.negative_input_code : code;
     }
     return code << f.padding_below;
 }

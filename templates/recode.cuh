@@ -1,8 +1,7 @@
-// A group from one format to another, by quick.cuh or by the shared text.
+// A group from one format to another, by halves.cuh, quick.cuh or the shared text.
 #pragma once
 
-#include "group.cuh"
-#include "quick.cuh"
+#include "halves.cuh"
 
 // Floats, with any NaN for NaN. Without QUICK, here and below, there is never a doubt.
 template <class Format, bool QUICK, int COUNT>
@@ -15,10 +14,8 @@ FPG_DEVICE fpg_group<32, COUNT> fpg_values_of(const fpg_group<fpg_bits<Format>, 
         if constexpr (!QUICK) {
             values.put(i, fpg_exact_bits<Format>(word));
         } else if constexpr (fpg_decodes_in_pairs<Format>) {
-            const uint32_t low = fpg_spread<Format, 4, 3>((uint32_t)words.get(i & ~1));
-            const uint32_t high = fpg_spread<Format, 4, 3>((uint32_t)words.get(i | 1));
-            values.put(
-                i, fpg_bits_of(fpg_widen_fp16(fpg_widen_e4m3_pair(low | high << 8) >> i % 2 * 16)));
+            const uint32_t halves = fpg_e4m3_halves<Format>(words, i & ~1);
+            values.put(i, fpg_bits_of(fpg_widen_fp16(halves >> i % 2 * 16)));
         } else {
             values.put(i, fpg_bits_of(fpg_quick_value<Format>(word, doubt)));
         }
@@ -26,21 +23,37 @@ FPG_DEVICE fpg_group<32, COUNT> fpg_values_of(const fpg_group<fpg_bits<Format>, 
     return values;
 }
 
-template <class Format, int COUNT>
+// Floats to words. FITS promises that each is finite and within the format's range.
+template <class Format, bool FITS, int COUNT>
 FPG_DEVICE fpg_group<fpg_bits<Format>, COUNT> fpg_round_pairs(const fpg_group<32, COUNT> &values,
                                                               fpg_doubt &doubt) {
-    constexpr uint32_t padding = Format::codec().padding_below;
-    constexpr int apart = FPG_CVT_BITS(fpg_cvt_of<Format>);
     fpg_group<fpg_bits<Format>, COUNT> words;
+    fpg_doubt groundless;
     FPG_UNROLL
     for (int i = 0; i < COUNT; i += 2) {
-        const uint32_t pair = fpg_quick_pair<Format>(fpg_float_of(values.parts[i]),
-                                                     fpg_float_of(values.parts[i + 1]), doubt);
-        if constexpr (fpg_bits<Format> == apart) {
-            words.put(i, pair << padding, 2);
+        const float low = fpg_float_of(values.parts[i]);
+        const float high = fpg_float_of(values.parts[i + 1]);
+        fpg_put_pair<Format>(words, i,
+                             fpg_quick_pair<Format>(low, high, FITS ? groundless : doubt));
+    }
+    return words;
+}
+
+// Only floats can be rounded quickly.
+template <class From, class To, bool QUICK, int COUNT>
+FPG_DEVICE fpg_group<fpg_bits<To>, COUNT>
+fpg_round_each(const fpg_group<fpg_bits<From>, COUNT> &source, const fpg_draws &draws,
+               const fpg_place &at, fpg_doubt &doubt) {
+    const uint64_t first =
+        To::is_stochastic ? fpg_position(&draws, at.batch, at.row, at.column) : 0;
+    fpg_group<fpg_bits<To>, COUNT> words;
+    FPG_UNROLL
+    for (int i = 0; i < COUNT; i++) {
+        const uint32_t random = To::is_stochastic ? fpg_draw(draws, first, i) : 0;
+        if constexpr (QUICK) {
+            words.put(i, fpg_quick_word<To>(source.parts[i], random, doubt));
         } else {
-            words.put(i, pair % (1u << apart) << padding);
-            words.put(i + 1, pair >> apart << padding);
+            words.put(i, fpg_convert<From, To>(source.get(i), random));
         }
     }
     return words;
@@ -51,32 +64,21 @@ template <class From, class To, bool QUICK, int COUNT>
 FPG_DEVICE fpg_group<fpg_bits<To>, COUNT> fpg_recode(const fpg_group<fpg_bits<From>, COUNT> &source,
                                                      const fpg_draws &draws, const fpg_place &at,
                                                      fpg_doubt &doubt) {
-    constexpr bool is_quick = QUICK && fpg_bits<From> < 64 && COUNT % 2 == 0;
-    fpg_group<32, COUNT> values;
-    if constexpr (is_quick) {
-        values = fpg_values_of<From, true>(source, doubt);
-    }
-    if constexpr (is_quick && fpg_rounds_in_pairs<To>) {
+    using in_fp16 = fpg_halves_cast<fpg_two_fp16, From, To>;
+    using in_bf16 = fpg_halves_cast<fpg_two_bf16, From, To>;
+    if constexpr (!QUICK || fpg_bits<From> == 64 || COUNT % 2 != 0) {
+        return fpg_round_each<From, To, false>(source, draws, at, doubt);
+    } else if constexpr (in_fp16::is_possible && COUNT % 4 == 0) {
+        return in_fp16().take(source, doubt);
+    } else if constexpr (in_bf16::is_possible && COUNT % 4 == 0) {
+        return in_bf16().take(source, doubt);
+    } else if constexpr (fpg_rounds_in_pairs<To>) {
         constexpr bool fits =
             fpg_decodes_by_product<From> && From::shortcuts().max <= To::shortcuts().max;
-        fpg_doubt groundless;
-        return fpg_round_pairs<To>(values, fits ? groundless : doubt);
+        return fpg_round_pairs<To, fits>(fpg_values_of<From, true>(source, doubt), doubt);
     } else {
-        const uint64_t first =
-            To::is_stochastic ? fpg_position(&draws, at.batch, at.row, at.column) : 0;
-        fpg_group<fpg_bits<To>, COUNT> words;
-        FPG_UNROLL
-        for (int i = 0; i < COUNT; i++) {
-            const uint32_t random = To::is_stochastic ? fpg_draw(draws, first, i) : 0;
-            if constexpr (!is_quick) {
-                words.put(i, fpg_convert<From, To>(source.get(i), random));
-            } else if constexpr (fpg_rounds_quickly<To>) {
-                words.put(i, fpg_quick_word<To>(fpg_float_of(values.parts[i]), random, doubt));
-            } else {
-                words.put(i, fpg_convert<fpg_float, To>(values.parts[i], random));
-            }
-        }
-        return words;
+        return fpg_round_each<fpg_float, To, fpg_rounds_quickly<To>>(
+            fpg_values_of<From, true>(source, doubt), draws, at, doubt);
     }
 }
 

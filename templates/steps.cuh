@@ -18,6 +18,14 @@ struct fpg_plain_cast {
     static constexpr bool has_amax = false;
 };
 
+// Blocks hide each other's waits for memory, so a processor should hold as many as spill nothing.
+// That depends on the bits that a thread holds, and random bits take more registers still.
+template <class Cast>
+constexpr FPG_INLINE int fpg_resident_blocks(int bits) {
+    const bool draws = Cast::through::is_stochastic || Cast::to::is_stochastic;
+    return bits > 64 * 32 ? 1 : draws || bits > 40 * 32 ? 2 : bits > 32 * 32 ? 3 : 4;
+}
+
 // A QUICK result that is not finite may be wrong. The rounding that follows must doubt it.
 class fpg_scale {
     static constexpr float largest_ = 0x1.FFFFFEp127f;
@@ -87,6 +95,21 @@ class fpg_steps {
     }
 
     template <bool QUICK, int COUNT>
+    FPG_DEVICE void pass_through(fpg_group<32, COUNT> &values, const fpg_place &at,
+                                 fpg_doubt &doubt) const {
+        if constexpr (QUICK && fpg_rounds_in_place<Through>) {
+            FPG_UNROLL
+            for (uint32_t &bits : values.parts) {
+                bits = fpg_round_in_place<Through>(bits, doubt);
+            }
+        } else {
+            constexpr bool is_computed = Cast::has_source_scale || Cast::has_through_scale;
+            const auto words = round<Through, QUICK, is_computed>(values, at, doubt);
+            values = fpg_values_of<Through, QUICK>(words, doubt);
+        }
+    }
+
+    template <bool QUICK, int COUNT>
     FPG_DEVICE auto compute(fpg_group<32, COUNT> values, const fpg_place &at, fpg_amax &amax,
                             fpg_doubt &doubt) const {
         if constexpr (Cast::has_source_scale) {
@@ -102,9 +125,7 @@ class fpg_steps {
             if constexpr (Cast::has_through_scale) {
                 through_scale_.divide<QUICK>(values, doubt);
             }
-            constexpr bool is_computed = Cast::has_source_scale || Cast::has_through_scale;
-            values = fpg_values_of<Through, QUICK>(
-                round<Through, QUICK, is_computed>(values, at, doubt), doubt);
+            pass_through<QUICK>(values, at, doubt);
             if constexpr (Cast::has_through_scale) {
                 through_scale_.multiply<QUICK>(values);
             }

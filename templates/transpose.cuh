@@ -16,9 +16,12 @@ public:
     static constexpr int patch_columns = FPG_PATCH_SIDE(fpg_bits<To>);
     static constexpr int tile_rows = FPG_PATCHES * patch_rows;
     static constexpr int tile_columns = FPG_PATCHES * patch_columns;
+    static constexpr int blocks =
+        fpg_resident_blocks<Cast>(patch_columns * (patch_rows * fpg_bits<From> + fpg_bits<To>));
     fpg_amax amax;
 
 private:
+    static constexpr int from_bits = fpg_bits<From>;
     using result = fpg_group<fpg_bits<To>, patch_columns>;
     using line = fpg_group<fpg_bits<From>, patch_rows>;
     static constexpr uint32_t pitch = FPG_PATCH_PITCH(fpg_bits<To>);
@@ -29,29 +32,56 @@ private:
     const fpg_cast_job &job_;
     const fpg_steps<Cast> steps_;
 
-    // Returns false if the patch is not aligned, or raises a doubt.
-    FPG_DEVICE bool convert_quickly(const fpg_place &corner, uint8_t *staged) {
+    static FPG_DEVICE fpg_group<from_bits, patch_columns> row_of(const line (&lines)[patch_columns],
+                                                                 int row) {
+        if constexpr ((from_bits == 8 || from_bits == 16) && patch_columns % 4 == 0) {
+            uint32_t pairs[patch_columns / 2];
+            FPG_UNROLL
+            for (int i = 0; i < patch_columns; i += 2) {
+                const int end = (row + 1) * from_bits;
+                pairs[i / 2] = fpg_join(fpg_window_on(lines[i], end, from_bits),
+                                        fpg_window_on(lines[i + 1], end, from_bits));
+            }
+            return fpg_pack_halves<from_bits>(pairs);
+        } else {
+            fpg_group<from_bits, patch_columns> words;
+            FPG_UNROLL
+            for (int i = 0; i < patch_columns; i++) {
+                words.put(i, lines[i].get(row));
+            }
+            return words;
+        }
+    }
+
+    FPG_DEVICE void load(line (&lines)[patch_columns], const fpg_place &corner) const {
         const fpg_place in_source = {corner.batch, corner.column, corner.row, patch_rows};
         const uint8_t *from = fpg_address<From>(job_.source, in_source);
-        if (!line::is_aligned(from) || job_.source.line_stride % line::alignment != 0) {
-            return false;
+        const int64_t stride = job_.source.line_stride;
+        if (line::is_aligned(from) && stride % line::alignment == 0) {
+            FPG_UNROLL
+            for (int i = 0; i < patch_columns; i++) {
+                lines[i].load_aligned(from + i * stride);
+            }
+            return;
         }
+        FPG_NO_UNROLL
+        for (int i = 0; i < patch_columns; i++) {
+            line next;
+            next.load_bytes(from + i * stride, patch_rows);
+            fpg_push(lines, next);
+        }
+    }
+
+    // Returns false if the patch raises a doubt.
+    FPG_DEVICE bool convert_quickly(const fpg_place &corner, uint8_t *staged) {
         line lines[patch_columns];
-        FPG_UNROLL
-        for (int column = 0; column < patch_columns; column++) {
-            lines[column].load_aligned(from + column * job_.source.line_stride);
-        }
+        load(lines, corner);
         fpg_doubt doubt;
         fpg_amax raised = amax;
         FPG_UNROLL
         for (int row = 0; row < patch_rows; row++) {
-            fpg_group<fpg_bits<From>, patch_columns> words;
-            FPG_UNROLL
-            for (int column = 0; column < patch_columns; column++) {
-                words.put(column, lines[column].get(row));
-            }
             const fpg_place at = {corner.batch, corner.row + row, corner.column, patch_columns};
-            steps_.template take<true>(words, at, raised, doubt)
+            steps_.template take<true>(row_of(lines, row), at, raised, doubt)
                 .store_aligned(staged + row * patch_pitch);
         }
         amax = doubt.is_raised ? amax : raised;
@@ -130,3 +160,8 @@ FPG_DEVICE void fpg_transposing_kernel(const fpg_cast_job &job) {
         transposer.amax.publish(job.amax);
     }
 }
+
+#define FPG_TRANSPOSING_KERNEL(name, Cast)                                                    \
+    FPG_SHARING_KERNEL(name, FPG_SWEEP_THREADS, fpg_transposer<Cast>::blocks, fpg_cast_job) { \
+        fpg_transposing_kernel<Cast>(job);                                                    \
+    }

@@ -167,6 +167,23 @@ endif()
 add_test_program(casts/fused.c cmocka)
 add_test_everywhere(fused test_casts_fused)
 
+# Each of these architectures has other instructions to convert with.
+add_test_program(gpu/quick_casts.c cmocka)
+add_test_on_gpus(quick_casts test_gpu_quick_casts 8)
+foreach(architecture 75 80 100)
+    add_model_test(quick_casts_sm_${architecture} ${architecture} test_gpu_quick_casts 1)
+endforeach()
+add_model_test(long.quick_casts 90 test_gpu_quick_casts 150)
+set_tests_properties(model.long.quick_casts PROPERTIES LABELS long)
+
+add_library(cvt_on_host OBJECT gpu/cvt.cu)
+set_source_files_properties(gpu/cvt.cu PROPERTIES LANGUAGE CXX)
+target_include_directories(cvt_on_host PRIVATE model ${PROJECT_SOURCE_DIR}/templates)
+target_compile_definitions(cvt_on_host PRIVATE ON_HOST FPG_ARCHITECTURE=100)
+add_test_program(gpu/cvt.c cmocka cvt_on_host)
+target_sources(test_gpu_cvt PRIVATE model/instructions.c)
+add_test_on_gpus(cvt test_gpu_cvt)
+
 foreach(kernels cast gemm)
     set(name ${kernels}_cubins)
     add_test_program(toolkit/${name}.c cmocka)

@@ -4,7 +4,8 @@
 #include "cuda/source.h"
 
 enum {
-    BLOCKS_PER_PROCESSOR = 16 // where each warp ends with an atomic operation on amax
+    MOST_TURNS = 4,                 // of one block, over which it spreads its start and its amax
+    LEAST_BLOCKS_PER_PROCESSOR = 32 // so that the last blocks are a small part of the work
 };
 
 static fpg_table casts; // spares a repeated cast the rendering and hashing of its text
@@ -34,26 +35,25 @@ fpg_status fpg_gpu_cast_load(const fpg_gpu *gpu, const fpg_format *from, const f
     return load(gpu, &recipe, cast);
 }
 
-// The side that is left to a grid of at most `room` blocks, and the room that this leaves.
-static uint32_t take(uint32_t side, uint32_t *room) {
-    side = side < *room ? side : *room;
-    *room /= side ? side : 1;
-    return side;
+// Halves the longest side while blocks are plentiful. The kernels step through the rest.
+static fpg_grid thinned(const fpg_gpu *gpu, fpg_grid grid) {
+    const uint64_t least = LEAST_BLOCKS_PER_PROCESSOR * (uint64_t)gpu->processors;
+    for (int turns = 1; turns < MOST_TURNS && (uint64_t)grid.x * grid.y * grid.z >= 2 * least;
+         turns *= 2) {
+        uint32_t *side = grid.x > grid.y ? &grid.x : &grid.y;
+        side = grid.z > *side ? &grid.z : side;
+        *side -= *side / 2;
+    }
+    return grid;
 }
 
 fpg_status fpg_gpu_cast_launch(const fpg_gpu *gpu, const fpg_gpu_cast *cast,
                                const fpg_cast_job *job) {
-    fpg_grid grid =
+    const fpg_grid grid =
         job->source.transposed
             ? fpg_patch_grid(job->shape, cast->from_bits, cast->to_bits)
             : fpg_sweep_grid(job->shape, FPG_CAST_GROUP(cast->from_bits, cast->to_bits), false);
-    if (job->amax) {
-        uint32_t room = BLOCKS_PER_PROCESSOR * (uint32_t)gpu->processors;
-        grid.x = take(grid.x, &room);
-        grid.y = take(grid.y, &room);
-        grid.z = take(grid.z, &room);
-    }
-    return fpg_launch(gpu, &cast->kernel, grid, job);
+    return fpg_launch(gpu, &cast->kernel, thinned(gpu, grid), job);
 }
 
 static fpg_status load_call(const fpg_gpu *gpu, const fpg_cast_call *call, fpg_gpu_cast *cast) {

@@ -7,6 +7,7 @@
 
 enum {
     MOST_MANTISSA_BITS = 20, // f32 must have bits to spare for the rounding
+    LEAST_BIAS = -22,
     MOST_BIAS = 150
 };
 
@@ -38,8 +39,12 @@ const char *fpg_cvt_name(fpg_cvt cvt) {
     return instructions[cvt].name;
 }
 
+static int usual_bias(int exponent_bits) {
+    return (1 << (exponent_bits - 1)) - 1;
+}
+
 static bool has_usual_exponent(const fpg_description *d, int exponent_bits) {
-    return d->exponent_bits == exponent_bits && d->bias == (1 << (exponent_bits - 1)) - 1 &&
+    return d->exponent_bits == exponent_bits && d->bias == usual_bias(exponent_bits) &&
            d->lowest_binade == FPG_LOWEST_SUBNORMAL;
 }
 
@@ -93,23 +98,46 @@ static void choose_rounding(const fpg_format *format, fpg_shortcuts *s) {
     }
 }
 
+// In the type's top binade, a finite code would pass for Inf or NaN.
+static bool aligns_to(const fpg_format *format, const fpg_shortcuts *s, const instruction *type) {
+    const fpg_description *d = &format->description;
+    const int bias = usual_bias(type->exponent_bits);
+    return d->lowest_binade == FPG_LOWEST_SUBNORMAL && d->exponent_bits <= type->exponent_bits &&
+           d->mantissa_bits <= type->mantissa_bits && s->max <= type->max &&
+           d->bias + d->mantissa_bits <= bias + type->mantissa_bits &&
+           (int)(format->codec.max_code >> d->mantissa_bits) <= 2 * bias;
+}
+
+// The type must hold the sum that rounds, and the factor that aligns its result.
+static bool rounds_from(const fpg_format *format, const fpg_shortcuts *s, const instruction *type) {
+    const fpg_description *d = &format->description;
+    const int bias = usual_bias(type->exponent_bits);
+    const int spare_bits = type->mantissa_bits - d->mantissa_bits;
+    return s->rounds_by_addition && d->is_signed && aligns_to(format, s, type) && spare_bits > 0 &&
+           ilogbf(s->max) + spare_bits <= bias && d->bias <= bias && d->bias > -type->mantissa_bits;
+}
+
 fpg_shortcuts fpg_choose_shortcuts(const fpg_format *format) {
     const fpg_description *d = &format->description;
     fpg_shortcuts s = {0};
     if (fpg_is_f64(format) || fpg_is_integer(format)) {
         return s;
     }
-    // The factors between the format's exponents and f32's, and the bound, must be normal floats.
+    // The factor from f32's exponents to the format's must be a float, and the bound a normal one.
     const double max = fpg_code_value(d, format->codec.max_code);
-    if (d->bias < 0 || d->bias > MOST_BIAS || max < FLT_MIN) {
+    if (d->bias < LEAST_BIAS || d->bias > MOST_BIAS || max < FLT_MIN) {
         return s;
     }
-    s.bias = (uint32_t)d->bias;
+    s.bias = d->bias;
     s.max = (float)max;
     choose_decoding(d, &s);
     choose_instruction(format, &s);
     if (d->mantissa_bits <= MOST_MANTISSA_BITS) {
         choose_rounding(format, &s);
     }
+    s.aligns_to_fp16 = aligns_to(format, &s, &instructions[FPG_CVT_FP16]);
+    s.aligns_to_bf16 = aligns_to(format, &s, &instructions[FPG_CVT_BF16]);
+    s.rounds_from_fp16 = rounds_from(format, &s, &instructions[FPG_CVT_FP16]);
+    s.rounds_from_bf16 = rounds_from(format, &s, &instructions[FPG_CVT_BF16]);
     return s;
 }

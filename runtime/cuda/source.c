@@ -29,6 +29,7 @@ static void set_float(fpg_values *item, float value) {
         fpg_set_text(add_field(values, list, #field), "value", __VA_ARGS__); \
     }
 #define COUNT(field) ADD(field, "%" PRIu32, fields->field)
+#define INTEGER(field) ADD(field, "%" PRId32, fields->field)
 #define BITS(field) ADD(field, "0x%" PRIX32 "u", fields->field)
 #define FLAG(field) ADD(field, "true")
 #define CVT(field) ADD(field, "%s", fpg_cvt_name(fields->field))
@@ -42,7 +43,7 @@ static void add_codec(fpg_values *values, const char *list, const fpg_codec *fie
 }
 
 static void add_shortcuts(fpg_values *values, const char *list, const fpg_shortcuts *fields) {
-    FPG_SHORTCUT_FIELDS(CVT, COUNT, VALUE, FLAG)
+    FPG_SHORTCUT_FIELDS(CVT, INTEGER, VALUE, FLAG)
 }
 
 void fpg_set_device_format(fpg_values *values, const fpg_format *format) {

@@ -21,6 +21,7 @@
                                           }};                                              \
     static void name##_body(const Job &job)
 // NOLINTEND(bugprone-macro-parentheses)
+#define FPG_SHARING_KERNEL(name, threads, blocks, Job) FPG_KERNEL(name, threads, Job)
 
 inline uint32_t fpg_thread() {
     return model_where()->thread;

@@ -1,6 +1,7 @@
 // The cast kernels, as cubins.h says.
 #include "cubins.h"
 
+#include "cuda/carrier.h"
 #include "cuda/source.h"
 
 TEST(casts) {
@@ -19,11 +20,54 @@ TEST(casts) {
     }
 }
 
+// One for each instruction and each quick way.
+TEST(quick_and_fused_casts) {
+    const fpg_format *fp16 = shipped("fp16");
+    const fpg_format *bf16 = shipped("bf16");
+    const unsigned quantises = FPG_CAST_DESTINATION_SCALE | FPG_CAST_AMAX;
+    const fpg_cast_recipe recipes[] = {
+        {fp16, NULL, shipped("e5m2"), 0},
+        {fp16, NULL, shipped("e4m3fnuz"), FPG_CAST_TRANSPOSES},
+        {bf16, NULL, shipped("e3m2"), 0},
+        {shipped("e4m3"), NULL, fp16, 0},
+        {shipped("e2m1"), NULL, fpg_int8_carrier(), 0},
+        {bf16, NULL, shipped("e4m3"), quantises | FPG_CAST_TRANSPOSES},
+        {fpg_f32(), shipped("e2m1"), bf16, FPG_CAST_THROUGH_SCALE},
+        {bf16, with_mode(shipped("e3m2"), FPG_ROUND_STOCHASTIC, 0), shipped("uf11"),
+         quantises | FPG_CAST_SOURCE_SCALE | FPG_CAST_THROUGH_SCALE},
+    };
+    for (size_t i = 0; i < FPG_COUNT(recipes); i++) {
+        char *source = NULL;
+        MUST(fpg_recipe_source(&recipes[i], &source));
+        compile(source);
+    }
+}
+
+TEST(every_instruction) {
+    char *source = NULL;
+    size_t bytes = 0;
+    assert_true(fpg_read_file(TESTS "/gpu/cvt.cu", 1 << 16, &source, &bytes));
+    compile(source);
+}
+
 TEST(random_formats) {
     for (uint64_t seed = 0; seed < random_count; seed++) {
         char *source = NULL;
         MUST(fpg_cast_source(random_format(3 * seed), random_format(3 * seed + 2), seed % 2,
                              &source));
+        compile(source);
+    }
+}
+
+TEST(random_recipes) {
+    const fpg_format *usual[] = {fpg_f32(), shipped("bf16"), shipped("fp16")};
+    for (uint64_t seed = 0; seed < random_count; seed++) {
+        const unsigned parts = (unsigned)(seed * 7 + 24) % 32;
+        const fpg_format *format = random_format(3 * seed + 1);
+        const fpg_cast_recipe quantises = {usual[seed % 3], NULL, format, parts};
+        const fpg_cast_recipe fakes = {usual[seed % 3], format, usual[seed % 3], parts};
+        char *source = NULL;
+        MUST(fpg_recipe_source(parts & FPG_CAST_THROUGH_SCALE ? &fakes : &quantises, &source));
         compile(source);
     }
 }
@@ -41,6 +85,7 @@ TEST(the_committed_cu_is_the_text_that_the_runtime_compiles) {
 
 int main(int argc, char **argv) {
     read_arguments(argc, argv);
-    RUN_TESTS(CASE(casts), CASE(random_formats),
+    RUN_TESTS(CASE(casts), CASE(quick_and_fused_casts), CASE(every_instruction),
+              CASE(random_formats), CASE(random_recipes),
               CASE(the_committed_cu_is_the_text_that_the_runtime_compiles));
 }
