@@ -106,11 +106,13 @@ struct fpgen_bf16_product_ {
     static constexpr bool has_bias = false;
 };
 
-using fpgen_bf16_encode_ = fpg_plain_cast<fpg_float, fpgen_bf16_unseeded_>;
-using fpgen_bf16_decode_ = fpg_plain_cast<fpgen_bf16_device, fpg_float>;
+FPG_KERNEL(fpgen_bf16_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
+    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_bf16_unseeded_>>(job);
+}
 
-FPG_CAST_KERNEL(fpgen_bf16_encode_kernel_, fpgen_bf16_encode_)
-FPG_CAST_KERNEL(fpgen_bf16_decode_kernel_, fpgen_bf16_decode_)
+FPG_KERNEL(fpgen_bf16_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
+    fpg_cast_kernel<fpg_plain_cast<fpgen_bf16_device, fpg_float>>(job);
+}
 
 FPG_KERNEL(fpgen_bf16_gemm_kernel_, fpgen_bf16_product_::threads, fpg_gemm_job) {
     fpg_gemm_kernel<fpgen_bf16_product_>(job);

@@ -111,11 +111,13 @@ struct fpgen_e4m3_product_ {
     static constexpr bool has_bias = false;
 };
 
-using fpgen_e4m3_encode_ = fpg_plain_cast<fpg_float, fpgen_e4m3_unseeded_>;
-using fpgen_e4m3_decode_ = fpg_plain_cast<fpgen_e4m3_device, fpg_float>;
+FPG_KERNEL(fpgen_e4m3_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
+    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_e4m3_unseeded_>>(job);
+}
 
-FPG_CAST_KERNEL(fpgen_e4m3_encode_kernel_, fpgen_e4m3_encode_)
-FPG_CAST_KERNEL(fpgen_e4m3_decode_kernel_, fpgen_e4m3_decode_)
+FPG_KERNEL(fpgen_e4m3_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
+    fpg_cast_kernel<fpg_plain_cast<fpgen_e4m3_device, fpg_float>>(job);
+}
 
 FPG_KERNEL(fpgen_e4m3_gemm_kernel_, fpgen_e4m3_product_::threads, fpg_gemm_job) {
     fpg_gemm_kernel<fpgen_e4m3_product_>(job);

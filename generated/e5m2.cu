@@ -110,11 +110,13 @@ struct fpgen_e5m2_product_ {
     static constexpr bool has_bias = false;
 };
 
-using fpgen_e5m2_encode_ = fpg_plain_cast<fpg_float, fpgen_e5m2_unseeded_>;
-using fpgen_e5m2_decode_ = fpg_plain_cast<fpgen_e5m2_device, fpg_float>;
+FPG_KERNEL(fpgen_e5m2_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
+    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_e5m2_unseeded_>>(job);
+}
 
-FPG_CAST_KERNEL(fpgen_e5m2_encode_kernel_, fpgen_e5m2_encode_)
-FPG_CAST_KERNEL(fpgen_e5m2_decode_kernel_, fpgen_e5m2_decode_)
+FPG_KERNEL(fpgen_e5m2_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
+    fpg_cast_kernel<fpg_plain_cast<fpgen_e5m2_device, fpg_float>>(job);
+}
 
 FPG_KERNEL(fpgen_e5m2_gemm_kernel_, fpgen_e5m2_product_::threads, fpg_gemm_job) {
     fpg_gemm_kernel<fpgen_e5m2_product_>(job);

@@ -105,11 +105,13 @@ struct fpgen_tf32_product_ {
     static constexpr bool has_bias = false;
 };
 
-using fpgen_tf32_encode_ = fpg_plain_cast<fpg_float, fpgen_tf32_unseeded_>;
-using fpgen_tf32_decode_ = fpg_plain_cast<fpgen_tf32_device, fpg_float>;
+FPG_KERNEL(fpgen_tf32_encode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
+    fpg_cast_kernel<fpg_plain_cast<fpg_float, fpgen_tf32_unseeded_>>(job);
+}
 
-FPG_CAST_KERNEL(fpgen_tf32_encode_kernel_, fpgen_tf32_encode_)
-FPG_CAST_KERNEL(fpgen_tf32_decode_kernel_, fpgen_tf32_decode_)
+FPG_KERNEL(fpgen_tf32_decode_kernel_, FPG_SWEEP_THREADS, fpg_cast_job) {
+    fpg_cast_kernel<fpg_plain_cast<fpgen_tf32_device, fpg_float>>(job);
+}
 
 FPG_KERNEL(fpgen_tf32_gemm_kernel_, fpgen_tf32_product_::threads, fpg_gemm_job) {
     fpg_gemm_kernel<fpgen_tf32_product_>(job);

@@ -28,43 +28,42 @@ FPG_DEVICE void fpg_store_run(const Group (&groups)[FPG_SWEEP_GROUPS], uint8_t *
     fpg_sync_warp();
 }
 
-// Stores a share's whole groups, if they are ready. The whole warp takes part.
+// Stores a full share, if it is ready. The whole warp takes part.
 template <class Group, int COUNT>
-FPG_DEVICE void fpg_store_share(const Group (&groups)[FPG_SWEEP_GROUPS], bool are_ready,
+FPG_DEVICE void fpg_store_share(const Group (&groups)[FPG_SWEEP_GROUPS], bool is_ready,
                                 const fpg_share<COUNT> &share, uint8_t *to) {
     if constexpr (Group::bytes != Group::alignment && Group::bytes <= 32) {
         const uint32_t offset = fpg_thread() % 32 * Group::bytes;
-        const bool is_in_run = are_ready && share.is_whole(FPG_SWEEP_GROUPS - 1) &&
-                               share.pitch == 32 * COUNT && ((size_t)to - offset) % 16 == 0;
+        const bool is_in_run =
+            is_ready && share.pitch == 32 * COUNT && ((size_t)to - offset) % 16 == 0;
         if (!fpg_any_lane(!is_in_run)) {
             return fpg_store_run(groups, to - offset);
         }
     }
-    FPG_UNROLL
-    for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
-        if (are_ready && share.is_whole(i)) {
-            groups[i].store_aligned(to + i * ((uint32_t)share.pitch / COUNT * Group::bytes));
+    if (is_ready) {
+        FPG_UNROLL
+        for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
+            groups[i].store_aligned(to + share.offset(i, Group::bytes));
         }
     }
 }
 
-// Every load is issued before any is waited for. The first group stands in for those that are not
-// whole, since it cannot change amax.
+// The branch also keeps the compiler from waiting for one load before it issues the next. The first
+// group stands in for those that are not whole, since it cannot change amax.
 template <class Group, int COUNT>
 FPG_DEVICE void fpg_load_share(Group (&groups)[FPG_SWEEP_GROUPS], const fpg_share<COUNT> &share,
                                const uint8_t *from) {
-    const uint32_t pitch = (uint32_t)share.pitch / COUNT * Group::bytes;
-    if (Group::is_aligned(from)) {
+    if (share.is_full() && Group::is_aligned(from)) {
         FPG_UNROLL
         for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
-            groups[i].load_aligned(from + (share.is_whole(i) ? i * pitch : 0));
+            groups[i].load_aligned(from + share.offset(i, Group::bytes));
         }
         return;
     }
     FPG_NO_UNROLL
     for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
         Group group;
-        group.load_bytes(from + (share.is_whole(i) ? i * pitch : 0), COUNT);
+        group.load(from + share.offset(share.is_whole(i) ? i : 0, Group::bytes), COUNT);
         fpg_push(groups, group);
     }
 }
@@ -79,22 +78,20 @@ FPG_DEVICE bool fpg_convert_share(Result (&results)[FPG_SWEEP_GROUPS], const fpg
     fpg_load_share(sources, share, fpg_address<From>(job.source, share.whole_place(0)));
     fpg_doubt doubt;
     fpg_amax raised = amax;
-    FPG_UNROLL
+    FPG_UNROLL_BY(fpg_is_long<Cast> ? 1 : FPG_SWEEP_GROUPS)
     for (int i = 0; i < FPG_SWEEP_GROUPS; i++) {
-        results[i] = steps.template take<true>(sources[i], share.whole_place(i), raised, doubt);
+        fpg_push(results,
+                 steps.template take<true>(sources[0], share.whole_place(i), raised, doubt));
+        fpg_push(sources, {});
     }
     amax = doubt.is_raised ? amax : raised;
     return !doubt.is_raised;
 }
 
 template <class Cast>
-constexpr int fpg_cast_group = FPG_CAST_GROUP(fpg_bits<typename Cast::from>,
-                                              fpg_bits<typename Cast::to>);
-
-template <class Cast>
 FPG_DEVICE void fpg_cast_kernel(const fpg_cast_job &job) {
     using To = typename Cast::to;
-    constexpr int count = fpg_cast_group<Cast>;
+    constexpr int count = FPG_CAST_GROUP(fpg_bits<typename Cast::from>, fpg_bits<To>);
     using result = fpg_group<fpg_bits<To>, count>;
     const fpg_steps<Cast> steps(job);
     fpg_amax amax;
@@ -103,30 +100,21 @@ FPG_DEVICE void fpg_cast_kernel(const fpg_cast_job &job) {
         const bool are_right =
             share.is_whole(0) && fpg_convert_share(results, job, steps, share, amax);
         uint8_t *to = fpg_address<To>(job.destination, share.whole_place(0));
-        const bool are_ready = are_right && result::is_aligned(to);
-        fpg_store_share(results, are_ready, share, to);
-
-        const auto finish = [&](const fpg_place &at) {
+        const bool is_ready = are_right && share.is_full() && result::is_aligned(to);
+        fpg_store_share(results, is_ready, share, to);
+        if (is_ready) {
+            return;
+        }
+        share.for_each_place([&](const fpg_place &at) {
             if (!are_right || at.count < count) {
                 results[0] = steps.template take_carefully<count, false>(at, amax);
             }
-            results[0].store(fpg_address<To>(job.destination, at), at.count);
-            fpg_push(results, result());
-        };
-        if (!are_ready || !share.is_whole(FPG_SWEEP_GROUPS - 1)) {
-            share.for_each_place(finish, are_ready);
-        }
+            results[0].store(to, at.count);
+            to += share.offset(1, result::bytes);
+            fpg_push(results, {});
+        });
     });
     if constexpr (Cast::has_amax) {
         amax.publish(job.amax);
     }
 }
-
-template <class Cast>
-constexpr int fpg_cast_blocks = fpg_resident_blocks<Cast>(FPG_SWEEP_GROUPS *fpg_cast_group<Cast> *(
-    fpg_bits<typename Cast::from> + fpg_bits<typename Cast::to>));
-
-#define FPG_CAST_KERNEL(name, Cast)                                                    \
-    FPG_SHARING_KERNEL(name, FPG_SWEEP_THREADS, fpg_cast_blocks<Cast>, fpg_cast_job) { \
-        fpg_cast_kernel<Cast>(job);                                                    \
-    }

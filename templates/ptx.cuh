@@ -14,13 +14,12 @@
 #define FPG_UNROLL _Pragma("unroll")
 #define FPG_UNROLL_TWICE _Pragma("unroll 2")
 #define FPG_NO_UNROLL _Pragma("unroll 1")
+#define FPG_PRAGMA(text) _Pragma(#text)
+#define FPG_UNROLL_BY(count) FPG_PRAGMA(unroll count)
 
-// Starts a kernel, whose one parameter is `job`. It takes so few registers that `blocks` blocks fit
-// on a processor.
-#define FPG_SHARING_KERNEL(name, threads, blocks, Job)            \
-    extern "C" __global__ void __launch_bounds__(threads, blocks) \
-        name(const __grid_constant__ Job job)
-#define FPG_KERNEL(name, threads, Job) FPG_SHARING_KERNEL(name, threads, 1, Job)
+// Starts a kernel, whose one parameter is `job`.
+#define FPG_KERNEL(name, threads, Job) \
+    extern "C" __global__ void __launch_bounds__(threads, 1) name(const __grid_constant__ Job job)
 
 // Blocks have one dimension.
 FPG_DEVICE uint32_t fpg_thread() {

@@ -18,13 +18,19 @@ struct fpg_plain_cast {
     static constexpr bool has_amax = false;
 };
 
-// Blocks hide each other's waits for memory, so a processor should hold as many as spill nothing.
-// That depends on the bits that a thread holds, and random bits take more registers still.
+template <class Format>
+constexpr bool fpg_rounds_briefly =
+    fpg_bits<Format> < 64 && !Format::is_stochastic &&
+    (fpg_rounds_quickly<Format> || Format::takes_decoded_bits || Format::is_integer);
+
+// Whether a group takes so many instructions that unrolling would only slow the compiler.
 template <class Cast>
-constexpr FPG_INLINE int fpg_resident_blocks(int bits) {
-    const bool draws = Cast::through::is_stochastic || Cast::to::is_stochastic;
-    return bits > 64 * 32 ? 1 : draws || bits > 40 * 32 ? 2 : bits > 32 * 32 ? 3 : 4;
-}
+constexpr bool fpg_is_long =
+    fpg_bits<typename Cast::from> == 64 || !fpg_rounds_briefly<typename Cast::through> ||
+    !fpg_rounds_briefly<typename Cast::to> ||
+    Cast::has_through + Cast::has_through_scale + Cast::has_source_scale +
+            Cast::has_destination_scale >
+        2;
 
 // A QUICK result that is not finite may be wrong. The rounding that follows must doubt it.
 class fpg_scale {

@@ -14,18 +14,24 @@ struct fpg_share {
         return group * pitch + COUNT <= room;
     }
 
+    FPG_DEVICE bool is_full() const {
+        return is_whole(FPG_SWEEP_GROUPS - 1);
+    }
+
+    // From the first group, if each takes so many bytes.
+    FPG_DEVICE uint32_t offset(int group, int bytes) const {
+        return group * ((uint32_t)pitch / COUNT * bytes);
+    }
+
     FPG_DEVICE fpg_place whole_place(int group) const {
         return {batch, row, column + (int64_t)group * pitch, COUNT};
     }
 
     template <class Visit>
-    FPG_DEVICE void for_each_place(Visit visit, bool skips_whole = false) const {
+    FPG_DEVICE void for_each_place(Visit visit) const {
         FPG_NO_UNROLL
         for (int first = 0; first < FPG_SWEEP_GROUPS * pitch && first < room; first += pitch) {
-            const int count = (int)fpg_min(COUNT, room - first);
-            if (count < COUNT || !skips_whole) {
-                visit(fpg_place{batch, row, column + first, count});
-            }
+            visit(fpg_place{batch, row, column + first, (int)fpg_min(COUNT, room - first)});
         }
     }
 };

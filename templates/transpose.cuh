@@ -16,8 +16,6 @@ public:
     static constexpr int patch_columns = FPG_PATCH_SIDE(fpg_bits<To>);
     static constexpr int tile_rows = FPG_PATCHES * patch_rows;
     static constexpr int tile_columns = FPG_PATCHES * patch_columns;
-    static constexpr int blocks =
-        fpg_resident_blocks<Cast>(patch_columns * (patch_rows * fpg_bits<From> + fpg_bits<To>));
     fpg_amax amax;
 
 private:
@@ -53,6 +51,15 @@ private:
         }
     }
 
+    static FPG_DEVICE auto pop_row(line (&lines)[patch_columns]) {
+        const auto first = row_of(lines, 0);
+        FPG_UNROLL
+        for (line &each : lines) {
+            each.push(0);
+        }
+        return first;
+    }
+
     FPG_DEVICE void load(line (&lines)[patch_columns], const fpg_place &corner) const {
         const fpg_place in_source = {corner.batch, corner.column, corner.row, patch_rows};
         const uint8_t *from = fpg_address<From>(job_.source, in_source);
@@ -78,10 +85,11 @@ private:
         load(lines, corner);
         fpg_doubt doubt;
         fpg_amax raised = amax;
-        FPG_UNROLL
+        FPG_UNROLL_BY(fpg_is_long<Cast> ? 1 : patch_rows)
         for (int row = 0; row < patch_rows; row++) {
             const fpg_place at = {corner.batch, corner.row + row, corner.column, patch_columns};
-            steps_.template take<true>(row_of(lines, row), at, raised, doubt)
+            const auto words = fpg_is_long<Cast> ? pop_row(lines) : row_of(lines, row);
+            steps_.template take<true>(words, at, raised, doubt)
                 .store_aligned(staged + row * patch_pitch);
         }
         amax = doubt.is_raised ? amax : raised;
@@ -160,8 +168,3 @@ FPG_DEVICE void fpg_transposing_kernel(const fpg_cast_job &job) {
         transposer.amax.publish(job.amax);
     }
 }
-
-#define FPG_TRANSPOSING_KERNEL(name, Cast)                                                    \
-    FPG_SHARING_KERNEL(name, FPG_SWEEP_THREADS, fpg_transposer<Cast>::blocks, fpg_cast_job) { \
-        fpg_transposing_kernel<Cast>(job);                                                    \
-    }

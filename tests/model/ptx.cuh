@@ -12,6 +12,7 @@
 #define FPG_UNROLL
 #define FPG_UNROLL_TWICE
 #define FPG_NO_UNROLL
+#define FPG_UNROLL_BY(count)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FPG_KERNEL(name, threads, Job)                                                     \
@@ -21,7 +22,6 @@
                                           }};                                              \
     static void name##_body(const Job &job)
 // NOLINTEND(bugprone-macro-parentheses)
-#define FPG_SHARING_KERNEL(name, threads, blocks, Job) FPG_KERNEL(name, threads, Job)
 
 inline uint32_t fpg_thread() {
     return model_where()->thread;
