@@ -176,6 +176,9 @@ endforeach()
 add_model_test(long.quick_casts 90 test_gpu_quick_casts 150)
 set_tests_properties(model.long.quick_casts PROPERTIES LABELS long)
 
+add_test_program(gpu/doubts.c cmocka)
+add_test_on_gpus(doubts test_gpu_doubts)
+
 add_library(cvt_on_host OBJECT gpu/cvt.cu)
 set_source_files_properties(gpu/cvt.cu PROPERTIES LANGUAGE CXX)
 target_include_directories(cvt_on_host PRIVATE model ${PROJECT_SOURCE_DIR}/templates)

@@ -11,8 +11,12 @@ enum {
 static fpg_table casts; // spares a repeated cast the rendering and hashing of its text
 
 static fpg_status load(const fpg_gpu *gpu, const fpg_cast_recipe *recipe, fpg_gpu_cast *cast) {
-    const uint64_t key[] = {gpu->context, (uintptr_t)recipe->from, (uintptr_t)recipe->through,
-                            (uintptr_t)recipe->to, recipe->parts};
+    const uint64_t key[] = {gpu->context,
+                            (uint64_t)gpu->architecture,
+                            (uintptr_t)recipe->from,
+                            (uintptr_t)recipe->through,
+                            (uintptr_t)recipe->to,
+                            recipe->parts};
     const fpg_gpu_cast *known = fpg_table_find(&casts, key, sizeof key);
     if (known) {
         *cast = *known;
