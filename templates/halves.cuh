@@ -66,11 +66,15 @@ FPG_DEVICE uint32_t fpg_halves_above(uint32_t magnitudes, uint32_t bound) {
     return magnitudes + (0x7FFF - bound) * 0x10001;
 }
 
+// A group decoded exactly into `Halves`, which the destination then copies, narrows with an
+// instruction, or rounds by an addition.
 template <class Halves, class From, class To>
 class fpg_halves_cast {
     static constexpr bool is_fp16 = Halves::exponent_bits == 5;
     static constexpr uint32_t signs = 0x80008000u;
     static constexpr fpg_cvt cvt = fpg_rounds_in_pairs<To> ? fpg_cvt_of<To> : FPG_CVT_NONE;
+
+    // Inf and NaN decode to the type's own, and raise no doubt there.
     static constexpr bool keeps_specials =
         is_fp16 ? From::shortcuts().leads_fp16 || fpg_decodes_in_pairs<From>
                 : From::shortcuts().leads_f32;
@@ -81,6 +85,8 @@ class fpg_halves_cast {
     static constexpr bool is_added =
         cvt == FPG_CVT_NONE && !To::is_stochastic &&
         (is_fp16 ? To::shortcuts().rounds_from_fp16 : To::shortcuts().rounds_from_bf16);
+
+    // No value that decodes without a doubt can overflow.
     static constexpr bool fits = !keeps_specials && From::shortcuts().max <= To::shortcuts().max;
 
     uint32_t doubts_ = 0; // in the signs

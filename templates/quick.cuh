@@ -43,7 +43,7 @@ FPG_DEVICE uint32_t fpg_spread(uint32_t word) {
 }
 
 template <class Format>
-constexpr bool fpg_decodes_in_pairs = Format::shortcuts().leads_e4m3 &&FPG_ARCHITECTURE >= 89;
+constexpr bool fpg_decodes_in_pairs = FPG_ARCHITECTURE >= 89 && Format::shortcuts().leads_e4m3;
 
 // The two values from `index` on, as fp16.
 template <class Format, int COUNT>
@@ -95,8 +95,8 @@ constexpr bool fpg_rounds_in_pairs =
          : FPG_ARCHITECTURE >= (fpg_cvt_of<Format> < FPG_CVT_E4M3 ? 80 : 89));
 
 template <class Format>
-constexpr bool fpg_rounds_quickly = Format::shortcuts().aligns_by_product
-                                    || Format::shortcuts().aligns_by_offset;
+constexpr bool fpg_rounds_quickly = (Format::shortcuts().aligns_by_product ||
+                                     Format::shortcuts().aligns_by_offset);
 
 // Whether rounding raises a doubt at every NaN and Inf.
 template <class Format>
@@ -207,7 +207,7 @@ FPG_DEVICE uint32_t fpg_quick_word(uint32_t bits, uint32_t random, fpg_doubt &do
     } else {
         code = fpg_round_by_increment<Format>(fpg_float_of(magnitude), bits >> 31, random, doubt);
     }
-    if (f.flushes_subnormals) {
+    if constexpr (f.flushes_subnormals) {
         code = code < f.first_normal_code ? 0 : code;
     }
     if (f.has_negative_zero_nan || (!f.is_signed && f.has_zero)) {

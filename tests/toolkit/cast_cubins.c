@@ -1,6 +1,8 @@
 // The cast kernels, as cubins.h says.
 #include "cubins.h"
 
+#include <time.h>
+
 #include "cuda/carrier.h"
 #include "cuda/source.h"
 
@@ -20,12 +22,14 @@ TEST(casts) {
     }
 }
 
-// One for each instruction and each quick way.
+// One for each instruction and each quick way. The times are for docs/gpu-casts.md.
 TEST(quick_and_fused_casts) {
     const fpg_format *fp16 = shipped("fp16");
     const fpg_format *bf16 = shipped("bf16");
     const unsigned quantises = FPG_CAST_DESTINATION_SCALE | FPG_CAST_AMAX;
     const fpg_cast_recipe recipes[] = {
+        {fpg_f32(), NULL, shipped("e3m4"), 0},
+        {bf16, NULL, shipped("e4m3"), 0},
         {fp16, NULL, shipped("e5m2"), 0},
         {fp16, NULL, shipped("e4m3fnuz"), FPG_CAST_TRANSPOSES},
         {bf16, NULL, shipped("e3m2"), 0},
@@ -37,9 +41,14 @@ TEST(quick_and_fused_casts) {
          quantises | FPG_CAST_SOURCE_SCALE | FPG_CAST_THROUGH_SCALE},
     };
     for (size_t i = 0; i < FPG_COUNT(recipes); i++) {
+        const fpg_cast_recipe *r = &recipes[i];
+        const clock_t start = clock();
         char *source = NULL;
-        MUST(fpg_recipe_source(&recipes[i], &source));
+        MUST(fpg_recipe_source(r, &source));
         compile(source);
+        print_message("%s to %s with parts %u: %.2f s\n", r->from->description.name,
+                      r->to->description.name, r->parts,
+                      (double)(clock() - start) / CLOCKS_PER_SEC);
     }
 }
 
