@@ -185,8 +185,9 @@ constexpr bool fpg_rounds_by_addition = Format::shortcuts().rounds_by_addition &
 
 // Whether fake quantisation can do without the code.
 template <class Format>
-constexpr bool fpg_rounds_in_place = fpg_rounds_by_addition<Format> &&Format::codec().is_signed &&
-                                     !Format::codec().flushes_subnormals;
+constexpr bool fpg_rounds_in_place = Format::codec().is_signed &&
+                                     !Format::codec().flushes_subnormals
+                                     && fpg_rounds_by_addition<Format>;
 
 template <class Format>
 FPG_DEVICE uint32_t fpg_round_in_place(uint32_t bits, fpg_doubt &doubt) {
