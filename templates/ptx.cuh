@@ -14,6 +14,8 @@
 #define FPG_UNROLL _Pragma("unroll")
 #define FPG_UNROLL_TWICE _Pragma("unroll 2")
 #define FPG_NO_UNROLL _Pragma("unroll 1")
+#define FPG_PRAGMA(text) _Pragma(#text)
+#define FPG_UNROLL_BY(count) FPG_PRAGMA(unroll count)
 
 // Starts a kernel, whose one parameter is `job`.
 #define FPG_KERNEL(name, threads, Job) \
@@ -35,6 +37,13 @@ FPG_DEVICE fpg_grid fpg_blocks() {
 FPG_DEVICE uint8_t *fpg_shared_memory() {
     extern __shared__ __align__(1024) uint8_t fpg_shared[];
     return fpg_shared;
+}
+
+// For a kernel whose launch reserves none. It is aligned to 16 bytes.
+template <int BYTES>
+FPG_DEVICE uint8_t *fpg_static_shared_memory() {
+    __shared__ __align__(16) uint8_t bytes[BYTES];
+    return bytes;
 }
 
 FPG_DEVICE void fpg_sync_block() {

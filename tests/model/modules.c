@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/environment.h"
 #include "driver.h"
 
 enum {
@@ -74,7 +75,9 @@ static void run_launch(const void *argument) {
     _Alignas(64) uint8_t job[sizeof l->job];
     model_launch grid = l->grid;
     grid.job = memcpy(job, l->job, sizeof job);
+    const fenv_t theirs = fpg_use_default_environment(); // a GPU knows nothing of the host's
     model_run_grid(&grid);
+    fesetenv(&theirs);
 }
 
 // FPGEN_MODEL_MOST_BLOCKS shrinks every side of a grid, as the hardware's limits do for huge jobs.

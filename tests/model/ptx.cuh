@@ -12,6 +12,7 @@
 #define FPG_UNROLL
 #define FPG_UNROLL_TWICE
 #define FPG_NO_UNROLL
+#define FPG_UNROLL_BY(count)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FPG_KERNEL(name, threads, Job)                                                     \
@@ -38,6 +39,12 @@ inline fpg_grid fpg_blocks() {
 
 inline uint8_t *fpg_shared_memory() {
     return model_where()->shared;
+}
+
+template <int BYTES>
+static uint8_t *fpg_static_shared_memory() {
+    alignas(16) static uint8_t bytes[BYTES];
+    return bytes;
 }
 
 inline void fpg_sync_block() {
