@@ -22,7 +22,7 @@ TEST(casts) {
     }
 }
 
-// One for each instruction and each quick way. The times are for docs/gpu-casts.md.
+// One for each instruction and each quick way. The times are for docs/performance.md.
 TEST(quick_and_fused_casts) {
     const fpg_format *fp16 = shipped("fp16");
     const fpg_format *bf16 = shipped("bf16");
