@@ -78,6 +78,10 @@ FPG_INLINE void store_parts(uint8_t *to, size_t pair, fpg_lanes lanes) {
 }
 
 FPG_INLINE void stream_lanes(uint8_t *to, fpg_lanes lanes) {
+    if ((uintptr_t)to % sizeof lanes == 0) {
+        _mm256_stream_si256((__m256i *)to, (__m256i)lanes);
+        return;
+    }
     stream_part(to, _mm256_castsi256_si128((__m256i)lanes));
     stream_part(to + 16, _mm256_extracti128_si256((__m256i)lanes, 1));
 }
