@@ -1,5 +1,6 @@
 #include "cpu/cast.h"
 
+#include "core/environment.h"
 #include "cpu/environment.h"
 #include "cpu/pipeline.h"
 
@@ -107,6 +108,13 @@ static void run_share(const division *d, int64_t share, int64_t shares) {
     }
 }
 
+FPG_STARTS_THREADS static void run_team(const division *d, int threads) {
+#pragma omp parallel for num_threads(threads) schedule(static)
+    for (int share = 0; share < threads; share++) {
+        run_share(d, share, threads);
+    }
+}
+
 static fpg_scale read_scale(const float *scale) {
     return scale ? (fpg_scale){true, *scale} : (fpg_scale){0};
 }
@@ -158,8 +166,7 @@ void fpg_cpu_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
         run_share(&d, 0, 1);
         return;
     }
-#pragma omp parallel for num_threads(threads) schedule(static)
-    for (int share = 0; share < threads; share++) {
-        run_share(&d, share, threads);
-    }
+    const fenv_t theirs = fpg_use_default_environment(); // OpenMP raises flags as it starts
+    run_team(&d, threads);
+    fesetenv(&theirs);
 }

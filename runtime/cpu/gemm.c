@@ -76,7 +76,8 @@ static void decode_panel(const context *c, fpg_view view, const fpg_format *form
                  &(fpg_cast_call){.from = format, .to = fpg_f32(), .job = job});
 }
 
-static void multiply_plainly(const context *c, int64_t rows, int64_t columns, int64_t depth) {
+FPG_STARTS_THREADS static void multiply_plainly(const context *c, int64_t rows, int64_t columns,
+                                                int64_t depth) {
     const int threads =
         (int)fpg_smaller(c->cpu.threads, 1 + rows * columns * depth / PRODUCTS_PER_THREAD);
     (void)threads;

@@ -9,6 +9,8 @@
 #include <omp.h>
 #endif
 
+#include "core/environment.h"
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
@@ -100,7 +102,9 @@ static void forget_threads(void) {
 
 static void choose(void) {
     choose_isa();
+    const fenv_t theirs = fpg_use_default_environment(); // OpenMP raises flags as it starts
     choose_threads();
+    fesetenv(&theirs);
     pthread_atfork(NULL, NULL, forget_threads);
     fpg_log("CPU path: %s, %d threads", chosen.isa->name, chosen.threads);
 }
