@@ -46,8 +46,9 @@ typedef struct {
 FPG_INLINE fpg_lanes round_magnitudes(const fpg_codec *f, const fpg_encoding *e, encoder_kind k,
                                       const fpg_lanes *floats) {
     const bool adds = k.method == FPG_ENCODE_BY_ADDING;
+    const size_t vectors = 32 / k.word_bits;
     fpg_lanes codes[GROUP_VECTORS];
-    UNROLLED for (size_t i = 0; i < 32 / k.word_bits; i++) {
+    UNROLLED for (size_t i = 0; i < vectors; i++) {
         const fpg_lanes magnitude = floats[i] & MAGNITUDE_MASK;
         codes[i] = adds ? round_by_adding(f, e, k.word_bits, magnitude)
                         : round_by_cutting(f, e, magnitude);
@@ -56,7 +57,7 @@ FPG_INLINE fpg_lanes round_magnitudes(const fpg_codec *f, const fpg_encoding *e,
         return codes[0];
     }
     fpg_lanes halves[2];
-    UNROLLED for (size_t i = 0; i < 16 / k.word_bits; i++) {
+    UNROLLED for (size_t i = 0; i < vectors / 2; i++) {
         halves[i] = k.word_bits == 8 ? narrow_to_signed_16(codes[2 * i], codes[2 * i + 1])
                                      : narrow_to_unsigned_16(codes[0], codes[1]);
         halves[i] = adds ? right_by(halves[i], e->low_zeros) : halves[i];
@@ -68,8 +69,9 @@ FPG_INLINE fpg_lanes round_magnitudes(const fpg_codec *f, const fpg_encoding *e,
 FPG_INLINE fpg_lanes find_negatives(const fpg_encoding *e, encoder_kind k,
                                     const fpg_lanes *floats) {
     const bool may_lack_zero = k.method == FPG_ENCODE_BY_CUTTING && !k.is_plain;
+    const size_t vectors = 32 / k.word_bits;
     fpg_lanes signs[GROUP_VECTORS];
-    UNROLLED for (size_t i = 0; i < 32 / k.word_bits; i++) {
+    UNROLLED for (size_t i = 0; i < vectors; i++) {
         // Of the negative numbers, only -0 loses its sign when 1 is taken from its bits.
         signs[i] =
             may_lack_zero ? floats[i] & (floats[i] - (uint32_t)e->spares_minus_zero) : floats[i];

@@ -194,6 +194,13 @@ TEST(from_f32) {
     check_pair(fpg_f32(), with_mode(shipped("binary8p3"), FPG_ROUND_STOCHASTIC, 0));
 }
 
+// Among a format's subnormals, aligning a float drops bits that these modes must still see.
+TEST(every_directed_mode) {
+    for (fpg_rounding mode = FPG_ROUND_NEAREST_AWAY; mode <= FPG_ROUND_TO_ODD; mode++) {
+        check_pair(fpg_f32(), with_mode(shipped("e3m4"), mode, 0));
+    }
+}
+
 TEST(to_carriers) {
     check_pair(shipped("e3m4"), shipped("fp16"));
     check_pair(shipped("e4m3"), shipped("fp16"));
@@ -234,13 +241,15 @@ static uint32_t inverse_of(uint32_t odd) {
 }
 
 // If midpoint x scale is a float but for a few last bits, that float's quotient is nearly a tie.
+// In the later trials the floats are so small that a remainder or a quotient underflows.
 TEST(quotients_that_are_nearly_ties) {
     const fpg_path gpu = fpg_gpu_path();
     uint64_t state = 1;
-    for (uint32_t trial = 0; trial < 400; trial++) {
+    for (uint32_t trial = 0; trial < 800; trial++) {
         const uint32_t digits =
             0xFFFFFF - 2 * (trial < 8 ? trial : (uint32_t)below(&state, 1 << 22));
         const float scale = ldexpf((float)digits, (int)below(&state, 120) - 80);
+        const int shift = trial < 400 ? 0 : -ilogbf(scale) - 120 - (int)below(&state, 40);
         fpg_held source;
         fpg_held result;
         MUST(fpg_hold(fpg_f32(), 1, 64, &source));
@@ -248,7 +257,7 @@ TEST(quotients_that_are_nearly_ties) {
         float *values = source.tensor.data;
         for (uint32_t i = 0; i < 64; i++) {
             const uint32_t midpoint = (2 * i - 63) * inverse_of(digits) % (1 << 24) | 1 << 24;
-            values[i] = (float)((double)midpoint * scale);
+            values[i] = (float)ldexp((double)midpoint * scale, shift);
         }
         result.tensor.scale = &scale;
         MUST(fpg_cast_on(&gpu, &source, &result, NULL));
@@ -264,6 +273,6 @@ TEST(quotients_that_are_nearly_ties) {
 int main(int argc, char **argv) {
     random_count = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
     RUN_TESTS(CASE(an_instruction_follows_the_description_and_not_the_name), CASE(from_16_bits),
-              CASE(from_f32), CASE(to_carriers), CASE(transposed), CASE(there_and_back),
-              CASE(random_formats), CASE(quotients_that_are_nearly_ties));
+              CASE(from_f32), CASE(every_directed_mode), CASE(to_carriers), CASE(transposed),
+              CASE(there_and_back), CASE(random_formats), CASE(quotients_that_are_nearly_ties));
 }
