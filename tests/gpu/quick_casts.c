@@ -15,6 +15,7 @@
 enum {
     SOURCE_CODES = 256,
     RESULT_CODES = 64,
+    DIVIDENDS = 64,
     MOST_WORDS = 1 << 16,
     ALONE = 16 // columns of a row, which then has a thread to itself
 };
@@ -240,33 +241,49 @@ static uint32_t inverse_of(uint32_t odd) {
     return inverse;
 }
 
-// If midpoint x scale is a float but for a few last bits, that float's quotient is nearly a tie.
-// In the later trials the floats are so small that a remainder or a quotient underflows.
-TEST(quotients_that_are_nearly_ties) {
+static void check_quotients(const float values[DIVIDENDS], float scale) {
     const fpg_path gpu = fpg_gpu_path();
+    fpg_held source;
+    fpg_held result;
+    MUST(fpg_hold(fpg_f32(), 1, DIVIDENDS, &source));
+    MUST(fpg_hold(fpg_f32(), 1, DIVIDENDS, &result));
+    memcpy(source.block, values, source.bytes);
+    result.tensor.scale = &scale;
+    MUST(fpg_cast_on(&gpu, &source, &result, NULL));
+    for (int64_t i = 0; i < DIVIDENDS; i++) {
+        assert_int_equal(fpg_reference_word(&result.tensor, 0, 0, i), bits_of(values[i] / scale));
+    }
+    free(source.block);
+    free(result.block);
+}
+
+// If midpoint x scale is a float but for a few last bits, that float's quotient is nearly a tie.
+// In the later trials the floats are so small that a remainder underflows.
+TEST(quotients_that_are_nearly_ties) {
     uint64_t state = 1;
     for (uint32_t trial = 0; trial < 800; trial++) {
         const uint32_t digits =
             0xFFFFFF - 2 * (trial < 8 ? trial : (uint32_t)below(&state, 1 << 22));
         const float scale = ldexpf((float)digits, (int)below(&state, 120) - 80);
         const int shift = trial < 400 ? 0 : -ilogbf(scale) - 120 - (int)below(&state, 40);
-        fpg_held source;
-        fpg_held result;
-        MUST(fpg_hold(fpg_f32(), 1, 64, &source));
-        MUST(fpg_hold(fpg_f32(), 1, 64, &result));
-        float *values = source.tensor.data;
-        for (uint32_t i = 0; i < 64; i++) {
+        float values[DIVIDENDS];
+        for (uint32_t i = 0; i < DIVIDENDS; i++) {
             const uint32_t midpoint = (2 * i - 63) * inverse_of(digits) % (1 << 24) | 1 << 24;
             values[i] = (float)ldexp((double)midpoint * scale, shift);
         }
-        result.tensor.scale = &scale;
-        MUST(fpg_cast_on(&gpu, &source, &result, NULL));
-        for (int64_t i = 0; i < 64; i++) {
-            assert_int_equal(fpg_reference_word(&result.tensor, 0, 0, i),
-                             bits_of(values[i] / scale));
+        check_quotients(values, scale);
+    }
+}
+
+// Only a subnormal quotient can be an exact tie.
+TEST(quotients_that_are_ties) {
+    for (int odd = 3; odd < 200; odd += 2) {
+        const float scale = ldexpf((float)odd, 80);
+        float values[DIVIDENDS];
+        for (int i = 0; i < DIVIDENDS; i++) {
+            values[i] = (float)ldexp((2.0 * i + 1) * scale, -150);
         }
-        free(source.block);
-        free(result.block);
+        check_quotients(values, scale);
     }
 }
 
@@ -274,5 +291,6 @@ int main(int argc, char **argv) {
     random_count = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
     RUN_TESTS(CASE(an_instruction_follows_the_description_and_not_the_name), CASE(from_16_bits),
               CASE(from_f32), CASE(every_directed_mode), CASE(to_carriers), CASE(transposed),
-              CASE(there_and_back), CASE(random_formats), CASE(quotients_that_are_nearly_ties));
+              CASE(there_and_back), CASE(random_formats), CASE(quotients_that_are_nearly_ties),
+              CASE(quotients_that_are_ties));
 }
