@@ -6,6 +6,7 @@
 //     PROGRAM RANDOM_FORMATS
 #include "support/testing.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -202,6 +203,17 @@ TEST(every_directed_mode) {
     }
 }
 
+// Each float lies just where its own random bits take it from zero to the smallest value.
+TEST(stochastic_thresholds) {
+    const recipe r = {.from = fpg_f32(), .to = with_mode(shipped("e4m3"), FPG_ROUND_STOCHASTIC, 0)};
+    const fpg_held source = source_of(&r, 64, ALONE);
+    for (int64_t i = 0; i < 64 * ALONE; i++) {
+        const double fraction = 1 - fpg_reference_random(0, (uint64_t)i) * 0x1p-32;
+        set_word(&source, 0, i / ALONE, i % ALONE, bits_of((float)(fraction * 0x1p-9)));
+    }
+    check_cast(&r, source);
+}
+
 TEST(to_carriers) {
     check_pair(shipped("e3m4"), shipped("fp16"));
     check_pair(shipped("e4m3"), shipped("fp16"));
@@ -287,10 +299,23 @@ TEST(quotients_that_are_ties) {
     }
 }
 
+// A negative scale would turn a zero's sign, and the others have no normal reciprocal.
+TEST(quotients_by_unusual_scales) {
+    static const float scales[] = {-3, 0x1.7p127f, FLT_MAX, 0x1.8p-127f};
+    for (size_t s = 0; s < FPG_COUNT(scales); s++) {
+        float values[DIVIDENDS];
+        for (int i = 0; i < DIVIDENDS; i++) {
+            values[i] = (float)(i - 32) / 37 * fmaxf(scales[s], 0x1p-90f);
+        }
+        check_quotients(values, scales[s]);
+    }
+}
+
 int main(int argc, char **argv) {
     random_count = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
     RUN_TESTS(CASE(an_instruction_follows_the_description_and_not_the_name), CASE(from_16_bits),
-              CASE(from_f32), CASE(every_directed_mode), CASE(to_carriers), CASE(transposed),
-              CASE(there_and_back), CASE(random_formats), CASE(quotients_that_are_nearly_ties),
-              CASE(quotients_that_are_ties));
+              CASE(from_f32), CASE(every_directed_mode), CASE(stochastic_thresholds),
+              CASE(to_carriers), CASE(transposed), CASE(there_and_back), CASE(random_formats),
+              CASE(quotients_that_are_nearly_ties), CASE(quotients_that_are_ties),
+              CASE(quotients_by_unusual_scales));
 }
