@@ -56,11 +56,16 @@ static fpg_status prepare(fpg_vendor_gemm *vendor, const fpg_lt_product *product
 fpg_status fpg_vendor_gemm_check(fpg_vendor_gemm *vendor, const fpg_schedule *schedule) {
     const fpg_shape d = schedule->staged.call.job.shape;
     const fpg_shape panel = schedule->panel;
-    for (int corner = 7; corner >= 0; corner--) {
-        const fpg_origin origin = {corner & 4 ? (d.batches - 1) / panel.batches * panel.batches : 0,
-                                   corner & 2 ? (d.rows - 1) / panel.rows * panel.rows : 0,
-                                   corner & 1 ? (d.columns - 1) / panel.columns * panel.columns
-                                              : 0};
+    const fpg_origin last = {(d.batches - 1) / panel.batches * panel.batches,
+                             (d.rows - 1) / panel.rows * panel.rows,
+                             (d.columns - 1) / panel.columns * panel.columns};
+    const int divided_sides = (last.batch ? 4 : 0) | (last.row ? 2 : 0) | (last.column ? 1 : 0);
+    for (int corner = divided_sides; corner >= 0; corner--) {
+        if (corner & ~divided_sides) {
+            continue;
+        }
+        const fpg_origin origin = {corner & 4 ? last.batch : 0, corner & 2 ? last.row : 0,
+                                   corner & 1 ? last.column : 0};
         const fpg_gemm_call part = fpg_gemm_part(&schedule->staged.call, origin, panel);
         const fpg_lt_product product = product_of(schedule, &part);
         fpg_lt_descriptors descriptors;
