@@ -8,6 +8,7 @@
 #pragma once
 
 #include "carriers.cuh"
+#include "floats.cuh"
 #include "group.cuh"
 #include "tiles.h"
 
@@ -109,7 +110,7 @@ public:
         for (int pair = 0; pair < FPG_PACKED_PAIRS; pair++) {
             uint32_t &both = pairs.steps[pair / 4][pair % 4];
             Packing::for_each_lift(
-                [&](uint32_t factors) { both = fpg_multiply_bf16_pairs(both, factors); });
+                [&](uint32_t factors) { both = fpg_two_bf16::multiply(both, factors); });
         }
     }
 };

@@ -95,7 +95,7 @@ FPG_DEVICE void fpg_cast_kernel(const fpg_cast_job &job) {
     using result = fpg_group<fpg_bits<To>, count>;
     const fpg_steps<Cast> steps(job);
     fpg_amax amax;
-    fpg_sweep<count, false>(job.shape, [&](const fpg_share<count> &share) {
+    fpg_sweep<count>(job.shape, [&](const fpg_share<count> &share) {
         result results[FPG_SWEEP_GROUPS];
         const bool are_right =
             share.is_whole(0) && fpg_convert_share(results, job, steps, share, amax);

@@ -138,7 +138,7 @@ FPG_DEVICE void fpg_add_sums(fpg_sums &total, const fpg_sums &part) {
 template <class Product>
 FPG_DEVICE void fpg_epilogue_kernel(const fpg_gemm_job &job) {
     fpg_epilogue<Product> epilogue(job);
-    fpg_sweep<FPG_GROUP, false>(job.shape, [&](const fpg_share<FPG_GROUP> &share) {
+    fpg_sweep<FPG_GROUP>(job.shape, [&](const fpg_share<FPG_GROUP> &share) {
         share.for_each_place([&](const fpg_place &at) {
             fpg_sums total;
             for (int split = 0; split < job.splits; split++) {

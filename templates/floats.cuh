@@ -37,13 +37,18 @@ struct fpg_floats {
         }
     }
 
-    // Times 2^EXPONENT. Adding -0 changes no number.
+    // Adding -0 changes no number.
+    static FPG_DEVICE uint32_t multiply(uint32_t a, uint32_t b) {
+        return multiply_add(a, b, sign * each);
+    }
+
+    // Times 2^EXPONENT.
     template <int EXPONENT>
     static FPG_DEVICE uint32_t scaled(uint32_t a) {
         if constexpr (EXPONENT > bias) {
             return scaled<EXPONENT - bias>(scaled<bias>(a));
         } else {
-            return EXPONENT == 0 ? a : multiply_add(a, power_of_two(EXPONENT), sign * each);
+            return EXPONENT == 0 ? a : multiply(a, power_of_two(EXPONENT));
         }
     }
 

@@ -21,9 +21,9 @@ enum {
                                                                                     : 8)
 
 // In a sweep over every element, a block puts 2^(this) threads along a row and the rest on the
-// rows below. Short rows need few, and a transposed source wants neighbours on neighbouring rows.
-FPG_INLINE uint32_t fpg_sweep_width(int64_t columns, int64_t group, bool transposed) {
-    uint32_t width = transposed ? 3 : 8;
+// rows below. Short rows need few.
+FPG_INLINE uint32_t fpg_sweep_width(int64_t columns, int64_t group) {
+    uint32_t width = 8;
     while (width > 0 && ((group * FPG_SWEEP_GROUPS) << (width - 1)) >= columns) {
         width--;
     }
@@ -37,8 +37,8 @@ FPG_INLINE fpg_grid fpg_limited_grid(int64_t x, int64_t y, int64_t z) {
     return grid;
 }
 
-FPG_INLINE fpg_grid fpg_sweep_grid(fpg_shape shape, int64_t group, bool transposed) {
-    const uint32_t width = fpg_sweep_width(shape.columns, group, transposed);
+FPG_INLINE fpg_grid fpg_sweep_grid(fpg_shape shape, int64_t group) {
+    const uint32_t width = fpg_sweep_width(shape.columns, group);
     const int64_t along = fpg_ceil_div(shape.columns, (group * FPG_SWEEP_GROUPS) << width);
     const int64_t down = fpg_ceil_div(shape.rows, FPG_SWEEP_THREADS >> width);
     return fpg_limited_grid(along, down, shape.batches);

@@ -33,7 +33,7 @@ inline cudaError_t fpg_launch_cast(const void *kernel, const void *source, int f
     job.shape = {1, 1, (int64_t)count};
     job.source.data = (uint8_t *)source;
     job.destination.data = (uint8_t *)destination;
-    const fpg_grid grid = fpg_sweep_grid(job.shape, FPG_CAST_GROUP(from_bits, to_bits), false);
+    const fpg_grid grid = fpg_sweep_grid(job.shape, FPG_CAST_GROUP(from_bits, to_bits));
     return fpg_launch(kernel, grid, FPG_SWEEP_THREADS, 0, &job, stream);
 }
 

@@ -51,13 +51,6 @@ FPG_DEVICE void fpg_load_matrices(uint32_t (&m)[4], const uint8_t *row) {
     }
 }
 
-// Two bf16 products, rounded to nearest even, with subnormals. sm_80 has no plain multiplication.
-FPG_DEVICE uint32_t fpg_multiply_bf16_pairs(uint32_t a, uint32_t b) {
-    uint32_t products;
-    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(products) : "r"(a), "r"(b), "r"(0x80008000u));
-    return products;
-}
-
 // sums += a x b across a warp: 16 x 8 sums, over 16 steps of K (8 for tf32).
 #define FPG_MMA(name, shape_and_types)                                                       \
     FPG_DEVICE void name(float(&sums)[4], const uint32_t(&a)[4], uint32_t b0, uint32_t b1) { \

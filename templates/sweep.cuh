@@ -38,12 +38,12 @@ struct fpg_share {
 
 // A warp's shares of a long row are one run of groups, with lane 0 first. All threads of a block
 // visit equally often, so a share may be empty.
-template <int COUNT, bool TRANSPOSED, class Visit>
+template <int COUNT, class Visit>
 FPG_DEVICE void fpg_sweep(const fpg_shape &shape, Visit visit) {
-    const uint32_t width = fpg_sweep_width(shape.columns, COUNT, TRANSPOSED);
+    const uint32_t width = fpg_sweep_width(shape.columns, COUNT);
     const uint32_t rows = FPG_SWEEP_THREADS >> width;
-    const uint32_t down = TRANSPOSED ? fpg_thread() & (rows - 1) : fpg_thread() >> width;
-    const uint32_t along = TRANSPOSED ? fpg_thread() / rows : fpg_thread() & ((1u << width) - 1);
+    const uint32_t down = fpg_thread() >> width;
+    const uint32_t along = fpg_thread() & ((1u << width) - 1);
     const uint32_t offset = (along / 32 * 32 * FPG_SWEEP_GROUPS + along % 32) * COUNT;
     const int pitch = COUNT << fpg_min(width, 5);
     const uint32_t span = COUNT * FPG_SWEEP_GROUPS << width;

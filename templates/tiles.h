@@ -70,7 +70,5 @@ FPG_INLINE int64_t fpg_tile_count(fpg_shape shape, int64_t tile_columns) {
 }
 
 FPG_INLINE fpg_grid fpg_gemm_grid(fpg_shape shape, int64_t tile_columns) {
-    const fpg_grid grid = {(uint32_t)fpg_smaller(fpg_tile_count(shape, tile_columns), 0x7FFFFFFF),
-                           1, 1};
-    return grid;
+    return fpg_limited_grid(fpg_tile_count(shape, tile_columns), 1, 1);
 }

@@ -56,7 +56,7 @@ fpg_status fpg_gpu_cast_launch(const fpg_gpu *gpu, const fpg_gpu_cast *cast,
     const fpg_grid grid =
         job->source.transposed
             ? fpg_patch_grid(job->shape, cast->from_bits, cast->to_bits)
-            : fpg_sweep_grid(job->shape, FPG_CAST_GROUP(cast->from_bits, cast->to_bits), false);
+            : fpg_sweep_grid(job->shape, FPG_CAST_GROUP(cast->from_bits, cast->to_bits));
     return fpg_launch(gpu, &cast->kernel, thinned(gpu, grid), job);
 }
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "core/table.h"
+#include "cuda/staging.h"
 
 static const struct {
     int type, bytes, compute;
@@ -71,7 +72,7 @@ static int describe_matrix(fpg_lt_descriptor *layout, fpg_carrier_kind kind, con
     const int64_t bytes = types[kind].bytes;
     const int64_t lines = view->transposed ? shape.columns : shape.rows;
     const int64_t along = view->transposed ? shape.rows : shape.columns;
-    const int64_t padded = fpg_ceil_div(along * bytes, FPG_LT_ALIGNMENT) * FPG_LT_ALIGNMENT;
+    const int64_t padded = fpg_round_up(along * bytes, FPG_LINE_ALIGNMENT);
     const int64_t leading = (lines > 1 ? view->line_stride : padded) / bytes;
     const int64_t batch_offset = view->batch_stride / bytes;
     const int32_t batches = (int32_t)shape.batches;
@@ -98,7 +99,7 @@ static fpg_status describe_preference(fpg_lt_descriptor *preference) {
     const char *doing = "take its preferences";
     const uint64_t workspace = FPG_LT_WORKSPACE_BYTES;
     const uint32_t reductions = FPG_CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    const uint32_t alignment = FPG_LT_ALIGNMENT;
+    const uint32_t alignment = FPG_LINE_ALIGNMENT;
     FPG_TRY(check(opened.preference_init(preference, sizeof *preference), doing));
     FPG_TRY(check(opened.preference_set(preference, FPG_CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
                                         &workspace, sizeof workspace),

@@ -65,7 +65,6 @@ enum {
 };
 
 enum {
-    FPG_LT_ALIGNMENT = 16,            // of every pointer and stride that cuBLASLt is given
     FPG_LT_WORKSPACE_BYTES = 31 << 20 // so that a panel of sums beside it stays under 64 MiB
 };
 

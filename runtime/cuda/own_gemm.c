@@ -50,5 +50,5 @@ fpg_status fpg_own_gemm_launch(const fpg_gpu *gpu, const fpg_family *family,
 
 fpg_status fpg_epilogue_launch(const fpg_gpu *gpu, const fpg_family *family,
                                const fpg_gemm_job *job) {
-    return fpg_launch(gpu, &family->epilogue, fpg_sweep_grid(job->shape, FPG_GROUP, false), job);
+    return fpg_launch(gpu, &family->epilogue, fpg_sweep_grid(job->shape, FPG_GROUP), job);
 }

@@ -103,9 +103,3 @@ fpg_status fpg_recipe_source(const fpg_cast_recipe *recipe, char **text) {
     return fpg_finish_source(fpg_add_formats(&values, roles, FPG_COUNT(roles)), "cast.cu.in",
                              &values, text);
 }
-
-fpg_status fpg_cast_source(const fpg_format *from, const fpg_format *to, bool transposed,
-                           char **text) {
-    const fpg_cast_recipe recipe = {from, NULL, to, transposed ? FPG_CAST_TRANSPOSES : 0};
-    return fpg_recipe_source(&recipe, text);
-}

@@ -29,10 +29,6 @@ typedef struct fpg_cast_recipe {
 
 fpg_status fpg_recipe_source(const fpg_cast_recipe *recipe, char **text);
 
-// The same for a cast with no other step.
-fpg_status fpg_cast_source(const fpg_format *from, const fpg_format *to, bool transposed,
-                           char **text);
-
 // What device_format.cuh.in needs.
 void fpg_set_device_format(fpg_values *values, const fpg_format *format);
 

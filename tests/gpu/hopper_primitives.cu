@@ -1,5 +1,6 @@
 // Each block of a cluster of two runs sm_90's primitives once. hopper_primitives.c has the same
 // job.
+#include "floats.cuh"
 #include "specialised.cuh"
 
 struct block_results {
@@ -68,7 +69,7 @@ FPG_CLUSTER_KERNEL(fpg_kernel, 128, 2, test_job) {
     multiply<false, true>(results.sums[2][thread], registers, false);
     multiply<false, false>(results.sums[3][thread], registers, true);
     // A subnormal in each half, times 2^126.
-    results.products[thread] = fpg_multiply_bf16_pairs((uint32_t)thread * 0x10001u, 0x7E80FE80u);
+    results.products[thread] = fpg_two_bf16::multiply((uint32_t)thread * 0x10001u, 0x7E80FE80u);
     fpg_fence_for_tma();
     fpg_sync_cluster();
     if (thread == 0 && fpg_block().x == 1) {

@@ -55,15 +55,12 @@ int cuDeviceGetName(char *name, int bytes, int device) {
     return 0;
 }
 
-// Two processors, so that a small product has more tiles than blocks. FPGEN_MODEL_PROCESSORS sets
-// another number.
+// Two processors, so that a small product has more tiles than blocks.
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     const int architecture = model_architecture();
     const int kibibytes = architecture == 90 ? 227 : architecture >= 80 ? 99 : 64;
-    const char *processors = getenv("FPGEN_MODEL_PROCESSORS");
     const int known[][2] = {
-        {FPG_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
-         processors ? (int)strtol(processors, NULL, 10) : 2},
+        {FPG_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
         {FPG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, architecture / 10},
         {FPG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, architecture % 10},
         {FPG_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0},

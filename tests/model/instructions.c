@@ -40,11 +40,6 @@ uint32_t model_encode(float value, int exponent_bits, int mantissa_bits) {
     return (signbit(value) ? sign : 0) | (code < infinity ? code : infinity);
 }
 
-uint32_t model_multiply_bf16_pairs(uint32_t a, uint32_t b) {
-    return model_encode(float_of(a << 16) * float_of(b << 16), 8, 7) |
-           model_encode(float_of(a & 0xFFFF0000) * float_of(b & 0xFFFF0000), 8, 7) << 16;
-}
-
 static void load_matrices(bool transposed, model_lane *const lanes[32]) {
     for (int matrix = 0; matrix < 4; matrix++) {
         uint16_t m[8][8];

@@ -97,7 +97,6 @@ void model_wait_for_products(int pending);
 void model_compute(model_operation operation, model_lane *const lanes[32]);
 double model_decode(uint32_t bits, int exponent_bits, int mantissa_bits);
 uint32_t model_encode(float value, int exponent_bits, int mantissa_bits);
-uint32_t model_multiply_bf16_pairs(uint32_t a, uint32_t b);
 float model_truncated(double sum);
 
 #ifdef __cplusplus

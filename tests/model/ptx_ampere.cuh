@@ -29,10 +29,6 @@ void fpg_load_matrices(uint32_t (&m)[4], const uint8_t *row) {
     __builtin_memcpy(m, lane.a, sizeof m);
 }
 
-inline uint32_t fpg_multiply_bf16_pairs(uint32_t a, uint32_t b) {
-    return model_multiply_bf16_pairs(a, b);
-}
-
 template <model_operation OPERATION>
 void model_mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     model_lane lane = {

@@ -6,6 +6,13 @@
 #include "cuda/carrier.h"
 #include "cuda/source.h"
 
+static char *plain_source(const fpg_format *from, const fpg_format *to, bool transposes) {
+    const fpg_cast_recipe recipe = {from, NULL, to, transposes ? FPG_CAST_TRANSPOSES : 0};
+    char *source = NULL;
+    MUST(fpg_recipe_source(&recipe, &source));
+    return source;
+}
+
 TEST(casts) {
     const fpg_format *pairs[][2] = {
         {fpg_f32(), shipped("e4m3")},
@@ -16,9 +23,7 @@ TEST(casts) {
         {random_format(1), random_format(2)},
     };
     for (size_t i = 0; i < FPG_COUNT(pairs); i++) {
-        char *source = NULL;
-        MUST(fpg_cast_source(pairs[i][0], pairs[i][1], i % 3 == 1, &source));
-        compile(source);
+        compile(plain_source(pairs[i][0], pairs[i][1], i % 3 == 1));
     }
 }
 
@@ -61,10 +66,7 @@ TEST(every_instruction) {
 
 TEST(random_formats) {
     for (uint64_t seed = 0; seed < random_count; seed++) {
-        char *source = NULL;
-        MUST(fpg_cast_source(random_format(3 * seed), random_format(3 * seed + 2), seed % 2,
-                             &source));
-        compile(source);
+        compile(plain_source(random_format(3 * seed), random_format(3 * seed + 2), seed % 2));
     }
 }
 
@@ -83,10 +85,9 @@ TEST(random_recipes) {
 
 TEST(the_committed_cu_is_the_text_that_the_runtime_compiles) {
     char *committed = NULL;
-    char *source = NULL;
     size_t bytes = 0;
     assert_true(fpg_read_file(TESTS "/../generated/e4m3.cu", 1 << 20, &committed, &bytes));
-    MUST(fpg_cast_source(fpg_f32(), shipped("e4m3"), false, &source));
+    char *source = plain_source(fpg_f32(), shipped("e4m3"), false);
     assert_non_null(strstr(source, committed));
     free(source);
     has_mma() ? compile(committed) : free(committed);
