@@ -7,8 +7,17 @@
 
 typedef struct fpg_bench {
     bool is_quick; // small sizes, which show that it runs and nothing else
-    int wrong;     // rows whose results were wrong
+    bool is_silent;
+    int wrong; // rows whose results were wrong
 } fpg_bench;
+
+// Takes one of the parts of a table.
+typedef fpg_status fpg_bench_part(fpg_bench *bench, const void *table, int index);
+
+// Takes the parts in order. On the GPU they first run on all cores, tiny and silent, so that their
+// kernels are compiled side by side.
+fpg_status fpg_bench_parts(fpg_bench *bench, fpg_device device, fpg_bench_part *part,
+                           const void *table, int count);
 
 // Something to time. `run` may only queue its work on the device's default stream.
 typedef struct fpg_contender {
@@ -58,6 +67,9 @@ int64_t fpg_cast_side(const fpg_bench *bench, fpg_device device);
 // Repeats the first bytes of some memory until it has `all`.
 fpg_status fpg_repeat(fpg_device device, void *memory, int64_t first, int64_t all);
 
+// Spoils the start of some memory, so that a result that is never written shows.
+fpg_status fpg_spoil(fpg_device device, void *memory, int64_t bytes);
+
 // The ratio that casts between f32 and this format should reach, or 0 if there is no target.
 double fpg_cast_target(fpg_device device, const fpg_format *format);
 
@@ -92,11 +104,18 @@ typedef struct fpg_gemm_bench {
 
 fpg_status fpg_bench_gemm(fpg_bench *bench, const fpg_gemm_bench *what);
 
+// Random rows that repeat, since quantising all of them would take longer than the timing.
+fpg_status fpg_fill_operand(const fpg_held *operand, uint64_t seed);
+
 // The products that have targets, and a few beside them.
 fpg_status fpg_bench_standard_products(fpg_bench *bench);
 
 // A format as both operands on either route, and as weights.
 fpg_status fpg_bench_products_of(fpg_bench *bench, const fpg_format *format);
+
+// A format as prepacked weights on the CPU, with f32 and with int8 activations.
+fpg_status fpg_bench_cpu_products_of(fpg_bench *bench, const fpg_format *format);
+fpg_status fpg_bench_standard_cpu_products(fpg_bench *bench);
 
 // How long a new format's first cast and first plan take, and a kernel from the disk cache.
 fpg_status fpg_bench_first_use(fpg_bench *bench);

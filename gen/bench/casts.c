@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "bench/bench.h"
 #include "check/samples.h"
@@ -94,6 +95,17 @@ fpg_status fpg_repeat(fpg_device device, void *memory, int64_t first, int64_t al
     return FPG_OK;
 }
 
+fpg_status fpg_spoil(fpg_device device, void *memory, int64_t bytes) {
+    uint8_t *junk = malloc((size_t)bytes + 1);
+    if (!junk) {
+        return FPG_NO_MEMORY();
+    }
+    memset(junk, 0xA5, (size_t)bytes);
+    const fpg_status status = fpg_copy(FPG_CPU, junk, device, memory, (size_t)bytes, NULL);
+    free(junk);
+    return status;
+}
+
 static cast cast_for(const arrays *a, action what, const fpg_format *wide,
                      const fpg_format *format) {
     scalars *s = a->scalars;
@@ -130,6 +142,21 @@ static uint64_t source_word(const arrays *a, const cast *c, int64_t index) {
     return fpg_reference_word(&a->pattern.tensor, 0, 0, place % PATTERN);
 }
 
+static int64_t window_start(const arrays *a, int64_t window) {
+    return (elements_of(a) - WINDOW) / 8 * window / (WINDOWS - 1) * 8;
+}
+
+// The baseline has left a copy of the source, which would pass for a cast that changes no bit.
+static fpg_status cast_again(const arrays *a, const cast *c) {
+    const fpg_format *to = c->destination.format;
+    for (int64_t w = 0; w < WINDOWS; w++) {
+        FPG_TRY(fpg_spoil(a->device,
+                          (uint8_t *)a->destination + fpg_row_bytes(to, window_start(a, w)),
+                          fpg_row_bytes(to, WINDOW)));
+    }
+    return fpg_run_timed_cast(c);
+}
+
 static fpg_status check_windows(const arrays *a, const cast *c, fpg_bench_row *row) {
     const fpg_format *to = c->destination.format;
     const fpg_reference_steps steps = {
@@ -140,7 +167,7 @@ static fpg_status check_windows(const arrays *a, const cast *c, fpg_bench_row *r
         .destination_scale = c->destination.scale ? &first_scalars.scale : NULL};
     for (int64_t w = 0; w < WINDOWS; w++) {
         uint8_t result[4 * WINDOW];
-        const int64_t first = (elements_of(a) - WINDOW) / 8 * w / (WINDOWS - 1) * 8;
+        const int64_t first = window_start(a, w);
         FPG_TRY(fpg_copy(a->device, (uint8_t *)a->destination + fpg_row_bytes(to, first), FPG_CPU,
                          result, (size_t)fpg_row_bytes(to, WINDOW), NULL));
         for (int64_t i = 0; i < WINDOW && !row->fault[0]; i++) {
@@ -203,7 +230,7 @@ static fpg_status time_form(fpg_bench *bench, arrays *a, const form *f, const fp
     fpg_contender baseline = {fpg_run_timed_copy, &copy, 8 * (double)elements_of(a) / 1e9, 0};
     fpg_bench_row row = row_for(f, &c, format);
     FPG_TRY(fpg_race(bench, a->device, &product, &baseline));
-    FPG_TRY(fpg_run_timed_cast(&c)); // the baseline has written over the result
+    FPG_TRY(cast_again(a, &c));
     FPG_TRY(check_windows(a, &c, &row));
     if (c.options.amax) {
         FPG_TRY(check_amax(a, &row));

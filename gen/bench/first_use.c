@@ -5,11 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/exact_gemm.h"
 #include "bench/bench.h"
+#include "check/verify.h"
 #include "cuda/cast.h"
 
 enum {
-    SIDE = 4096
+    SIDE = 4096,
+    CHECKED_SIDE = 144
 };
 
 static fpg_status new_format(const char *name, const fpg_format **format) {
@@ -34,6 +37,28 @@ static fpg_status make_plan(const fpg_format *format) {
     return status;
 }
 
+static fpg_status check_cast(const fpg_format *format, fpg_bench_row *row) {
+    fpg_verdict verdict = {.path = fpg_gpu_path(), .coverage = FPG_OWN_MODE};
+    FPG_TRY(fpg_verify(format, FPG_EXHAUSTIVE_CODES, &verdict, 1));
+    snprintf(row->fault, sizeof row->fault, "%.255s", verdict.fault);
+    return FPG_OK;
+}
+
+static fpg_status check_plan(const fpg_format *format, fpg_bench_row *row) {
+    const fpg_gemm_problem problem = {.formats = {.a = format, .b = format, .d = format},
+                                      .m = CHECKED_SIDE,
+                                      .n = CHECKED_SIDE,
+                                      .k = CHECKED_SIDE,
+                                      .transposes_b = true};
+    fpg_exact_gemm *exact = NULL;
+    fpg_status status = fpg_exact_gemm_create(&problem, NULL, &exact);
+    if (status == FPG_OK) {
+        status = fpg_exact_gemm_try(exact, NULL, NULL, row->fault, sizeof row->fault);
+    }
+    fpg_exact_gemm_destroy(exact);
+    return status;
+}
+
 static fpg_status put_cast_on_disk(const fpg_gpu *gpu, void *format) {
     fpg_gpu absent = *gpu;
     absent.driver = NULL;
@@ -46,12 +71,14 @@ static fpg_status time_all(fpg_bench *bench) {
     static const struct {
         const char *work, *format;
         fpg_status (*use)(const fpg_format *format);
+        fpg_status (*check)(const fpg_format *format, fpg_bench_row *row);
         bool is_on_disk;
         double limit;
     } uses[] = {
-        {"first use of a cast", "first_cast", prepare_cast, false, 300},
-        {"first use of a GEMM", "first_gemm", make_plan, false, 2000},
-        {"first use of a cast in the disk cache", "cached_cast", prepare_cast, true, 10},
+        {"first use of a cast", "first_cast", prepare_cast, check_cast, false, 300},
+        {"first use of a GEMM", "first_gemm", make_plan, check_plan, false, 2000},
+        {"first use of a cast in the disk cache", "cached_cast", prepare_cast, check_cast, true,
+         10},
     };
     for (size_t i = 0; i < FPG_COUNT(uses); i++) {
         const fpg_format *format = NULL;
@@ -63,6 +90,7 @@ static fpg_status time_all(fpg_bench *bench) {
         fpg_bench_row row = {
             .baseline = "the limit", .unit = "ms", .target = 1, .is_duration = true};
         snprintf(row.work, sizeof row.work, "%s", uses[i].work);
+        FPG_TRY(uses[i].check(format, &row));
         fpg_print_row(bench, &row, milliseconds, uses[i].limit);
     }
     return FPG_OK;

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "api/exact_gemm.h"
 #include "bench/bench.h"
 #include "bench/vendor.h"
 #include "check/product.h"
@@ -9,6 +10,7 @@
 
 enum {
     ROTATED_BYTES = 256 << 20,
+    RANDOM_ROWS = 3 * 128,
     CHECKED_RESULTS = 256
 };
 
@@ -67,14 +69,26 @@ static fpg_status result_format(const fpg_carriers *carriers, const fpg_format *
     return FPG_OK;
 }
 
+fpg_status fpg_fill_operand(const fpg_held *operand, uint64_t seed) {
+    const fpg_tensor *all = &operand->tensor;
+    fpg_held first = *operand;
+    first.tensor = fpg_scaled_matrix(FPG_CPU, all->data, all->scales.data, all->format,
+                                     fpg_smaller(all->rows, RANDOM_ROWS), all->columns);
+    first.tensor.scale = all->scale;
+    FPG_TRY(fpg_fill_random(&first, seed));
+    FPG_TRY(fpg_repeat(FPG_CPU, all->data, first.tensor.batch_stride, all->batch_stride));
+    return fpg_repeat(FPG_CPU, all->scales.data, first.tensor.scales.batch_stride,
+                      all->scales.batch_stride);
+}
+
 static fpg_status make_product(contest *c, const fpg_format *d) {
     fpg_product *p = &c->product;
     const int64_t side = c->what.side;
     FPG_TRY(fpg_hold(c->what.a, c->m, side, &p->a));
     FPG_TRY(fpg_hold(c->what.b, side, side, &p->b));
     FPG_TRY(fpg_hold(d, c->m, side, &p->d));
-    FPG_TRY(fpg_fill_random(&p->a, 1));
-    FPG_TRY(fpg_fill_random(&p->b, 2));
+    FPG_TRY(fpg_fill_operand(&p->a, 1));
+    FPG_TRY(fpg_fill_operand(&p->b, 2));
     p->b.tensor = fpg_transpose(p->b.tensor);
     FPG_TRY(fpg_place_product(p, FPG_CUDA, &c->placed));
     c->turn = rotation_for(c, c->what.b);
@@ -107,14 +121,45 @@ static void describe(const contest *c, const fpg_carriers *carriers, fpg_bench_r
 }
 
 // A baseline that misread its scales could be quick for the wrong reason.
-static fpg_status check_baseline(contest *c, fpg_bench_row *row) {
-    const fpg_held *d = &c->product.d;
-    FPG_TRY(fpg_copy(FPG_CUDA, c->vendor.d, FPG_CPU, d->block, d->bytes, NULL));
-    if (!fpg_is_product_right(&c->product, c->placed.info.error_bound, CHECKED_RESULTS, row->fault,
-                              sizeof row->fault)) {
-        return FPG_FAIL(FPG_UNSUPPORTED, "cuBLASLt's %s", row->fault);
+static fpg_status check_baseline(const contest *c, const fpg_exact_gemm *exact,
+                                 const fpg_carriers *carriers) {
+    const fpg_gemm_args *args = fpg_exact_gemm_args(exact);
+    fpg_vendor_call call = {.gpu = c->vendor.gpu, .turn.count = 1, .product = c->vendor.product};
+    char fault[256] = "";
+    fpg_status status = fpg_prepare_vendor_call(&call, args->a, args->b, carriers);
+    call.product.job.alpha.value = *args->alpha;
+    status = status == FPG_OK ? fpg_run_vendor_call(&call) : status;
+    if (status == FPG_OK) {
+        status =
+            fpg_exact_gemm_compare(exact, call.d, c->placed.info.error_bound, fault, sizeof fault);
     }
-    return FPG_OK;
+    fpg_free_vendor_call(&call);
+    return *fault ? FPG_FAIL(FPG_UNSUPPORTED, "cuBLASLt's %s", fault) : status;
+}
+
+// At K = 8192 the bound for FP8 is as large as a typical result. So the plan that was timed also
+// multiplies small integers, and every element of that product must be exact.
+static fpg_status check_exactly(const contest *c, const fpg_carriers *carriers,
+                                fpg_bench_row *row) {
+    const fpg_gemm_problem problem = {
+        .formats = {.a = c->what.a, .b = c->what.b, .d = c->product.d.tensor.format},
+        .m = c->m,
+        .n = c->what.side,
+        .k = c->what.side,
+        .transposes_b = true,
+        .prepacks_b = c->product.packs_b,
+        .prepacking = c->what.operands};
+    fpg_exact_gemm *exact = NULL;
+    fpg_status status = fpg_exact_gemm_create(&problem, NULL, &exact);
+    const bool has_exact_values = status != FPG_UNSUPPORTED;
+    if (status == FPG_OK) {
+        status = fpg_exact_gemm_run(exact, c->placed.plan, row->fault, sizeof row->fault);
+    }
+    if (status == FPG_OK && !row->fault[0] && fpg_promote_scales(carriers)) {
+        status = check_baseline(c, exact, carriers);
+    }
+    fpg_exact_gemm_destroy(exact);
+    return has_exact_values ? status : FPG_OK;
 }
 
 static fpg_status hold_contest(const fpg_gpu *gpu, void *argument) {
@@ -139,7 +184,7 @@ static fpg_status hold_contest(const fpg_gpu *gpu, void *argument) {
     FPG_TRY(fpg_race(c->bench, FPG_CUDA, &product, &baseline));
     fpg_bench_row row = {.unit = "TFLOP/s",
                          .target = gpu->architecture == FPG_ONLY_FOR_WGMMA ? c->what.target : 0};
-    FPG_TRY(fpg_promote_scales(&carriers) ? check_baseline(c, &row) : FPG_OK);
+    FPG_TRY(check_exactly(c, &carriers, &row));
     FPG_TRY(fpg_fetch(&c->placed.mirror.d, &c->product.d));
     fpg_is_product_right(&c->product, c->placed.info.error_bound, CHECKED_RESULTS, row.fault,
                          sizeof row.fault);

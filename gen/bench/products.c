@@ -16,9 +16,11 @@ enum {
 
 static fpg_status bench_or_skip(fpg_bench *bench, const fpg_gemm_bench *what) {
     const fpg_status status = fpg_bench_gemm(bench, what);
-    if (status == FPG_UNSUPPORTED || status == FPG_UNAVAILABLE) {
-        fprintf(stderr, "fpgen: skipped %s x %s: %s\n", what->a->description.name,
-                what->b->description.name, fpg_last_error());
+    if ((status == FPG_UNSUPPORTED || status == FPG_UNAVAILABLE) && !bench->is_silent) {
+        char work[160];
+        snprintf(work, sizeof work, "GEMM %s x %s", what->a->description.name,
+                 what->b->description.name);
+        printf("%-44s skipped: %s\n", work, fpg_last_error());
         return FPG_OK;
     }
     return status;
@@ -116,24 +118,29 @@ static const struct {
     {"bf16", "nf4", {.side = SIDE / 2, .operands = FPG_OPERANDS_MAY_ROUND}},
 };
 
+static const char *const weights[] = {"e4m3",  "e3m2",       "e2m1", "mxfp4",
+                                      "nvfp4", "int4_group", "nf4"};
+
+// The squares, and then the weights.
+static fpg_status bench_standard(fpg_bench *bench, const void *unused, int index) {
+    (void)unused;
+    fpg_gemm_bench what = {0};
+    if (index < (int)FPG_COUNT(squares)) {
+        what = squares[index].what;
+        FPG_TRY(load(squares[index].a, &what.a));
+        FPG_TRY(load(squares[index].b, &what.b));
+        return bench_or_skip(bench, &what);
+    }
+    FPG_TRY(load(weights[index - (int)FPG_COUNT(squares)], &what.b));
+    const bool is_table = fpg_element_of(what.b)->codec.is_table;
+    what.operands = is_table ? FPG_OPERANDS_MAY_ROUND : FPG_OPERANDS_EXACT;
+    return bench_weights(bench, what,
+                         is_table                ? NULL
+                         : fpg_is_scaled(what.b) ? scaled_weights_target
+                                                 : weights_target);
+}
+
 fpg_status fpg_bench_standard_products(fpg_bench *bench) {
-    static const char *const weights[] = {"e4m3",  "e3m2",       "e2m1", "mxfp4",
-                                          "nvfp4", "int4_group", "nf4"};
-    for (size_t i = 0; i < FPG_COUNT(squares); i++) {
-        fpg_gemm_bench what = squares[i].what;
-        FPG_TRY(load(squares[i].a, &what.a));
-        FPG_TRY(load(squares[i].b, &what.b));
-        FPG_TRY(bench_or_skip(bench, &what));
-    }
-    for (size_t i = 0; i < FPG_COUNT(weights); i++) {
-        fpg_gemm_bench what = {0};
-        FPG_TRY(load(weights[i], &what.b));
-        const bool is_table = fpg_element_of(what.b)->codec.is_table;
-        what.operands = is_table ? FPG_OPERANDS_MAY_ROUND : FPG_OPERANDS_EXACT;
-        FPG_TRY(bench_weights(bench, what,
-                              is_table                ? NULL
-                              : fpg_is_scaled(what.b) ? scaled_weights_target
-                                                      : weights_target));
-    }
-    return FPG_OK;
+    return fpg_bench_parts(bench, FPG_CUDA, bench_standard, NULL,
+                           (int)(FPG_COUNT(squares) + FPG_COUNT(weights)));
 }

@@ -55,12 +55,29 @@ fpg_status fpg_race(const fpg_bench *bench, fpg_device device, fpg_contender *pr
     return FPG_OK;
 }
 
+fpg_status fpg_bench_parts(fpg_bench *bench, fpg_device device, fpg_bench_part *part,
+                           const void *table, int count) {
+    if (device == FPG_CUDA && !bench->is_quick) {
+#pragma omp parallel for schedule(dynamic)
+        for (int i = 0; i < count; i++) { // a failure comes again below
+            part(&(fpg_bench){.is_quick = true, .is_silent = true}, table, i);
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        FPG_TRY(part(bench, table, i));
+    }
+    return FPG_OK;
+}
+
 void fpg_print_heading(void) {
     printf("%-44s %-7s %6s %6s %15s %15s  %s\n", "work", "result", "ratio", "target", "speed",
            "baseline's", "baseline");
 }
 
 void fpg_print_row(fpg_bench *bench, const fpg_bench_row *row, double rate, double baseline_rate) {
+    if (bench->is_silent) {
+        return;
+    }
     const double ratio = row->is_duration ? baseline_rate / rate : rate / baseline_rate;
     const char *result = "right";
     char target[16] = "-";

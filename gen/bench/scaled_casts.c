@@ -56,6 +56,8 @@ static fpg_status time_cast(fpg_bench *bench, const arrays *a, const fpg_timed_c
     snprintf(row.work, sizeof row.work, "%s cast %s -> %s", a->device == FPG_CPU ? "CPU" : "GPU",
              from->format->description.name, to->format->description.name);
     snprintf(row.baseline, sizeof row.baseline, a->device == FPG_CPU ? "memcpy" : "device copy");
+    FPG_TRY(fpg_spoil(a->device, to->data, wanted->batch_stride));
+    FPG_TRY(fpg_spoil(a->device, to->scales.data, wanted->scales.batch_stride));
     FPG_TRY(fpg_race(bench, a->device, &product, &baseline));
     FPG_TRY(check_start(a, to, wanted, &row));
     fpg_print_row(bench, &row, product.rate, baseline.rate);

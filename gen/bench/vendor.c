@@ -2,11 +2,15 @@
 
 #include "core/scales.h"
 
+enum {
+    WORKSPACE_BYTES = 32 << 20 // as NVIDIA recommends from sm_90 on
+};
+
 fpg_status fpg_run_vendor_call(const void *state) {
     fpg_vendor_call *call = (fpg_vendor_call *)state;
     call->product.job.b.data = call->b[fpg_take_turn(&call->turn)];
     return fpg_lt_launch(&call->gpu, call->handle, &call->product, &call->descriptors,
-                         &call->algorithm, call->workspace);
+                         &call->algorithm, call->workspace, WORKSPACE_BYTES);
 }
 
 static fpg_status cast_to_carrier(const fpg_tensor *operand, const fpg_carried *carried,
@@ -60,11 +64,11 @@ fpg_status fpg_prepare_vendor_call(fpg_vendor_call *call, const fpg_tensor *a, c
     }
     const int64_t row_bytes = b->columns * (FPG_KIND(call->product.d) & FPG_16_BIT_KINDS ? 2 : 4);
     FPG_TRY(fpg_alloc(FPG_CUDA, (size_t)(a->rows * row_bytes), &call->d));
-    FPG_TRY(fpg_alloc(FPG_CUDA, FPG_LT_WORKSPACE_BYTES, &call->workspace));
+    FPG_TRY(fpg_alloc(FPG_CUDA, WORKSPACE_BYTES, &call->workspace));
     job->c = job->d = (fpg_view){.data = call->d, .line_stride = row_bytes};
     const fpg_lt *lt = NULL;
     fpg_lt_descriptor *preference = &call->descriptors.preference;
-    const uint64_t workspace_bytes = FPG_LT_WORKSPACE_BYTES;
+    const uint64_t workspace_bytes = WORKSPACE_BYTES;
     FPG_TRY(fpg_lt_get(&lt));
     FPG_TRY(fpg_lt_handle(&call->gpu, &call->handle));
     FPG_TRY(fpg_lt_describe(&call->product, &call->descriptors));

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "check/product.h"
 #include "check/samples.h"
@@ -159,6 +160,7 @@ static bool check_elements(const fpg_product *p, line_cache operands[2], double 
         (double)(p->a.tensor.columns + 4) * FLT_TRUE_MIN * fmax(1, fabs(factor_of(p)));
     const int64_t count = d->batches * d->rows * d->columns;
     uint64_t state = 1;
+    int64_t wrong = 0;
     interval amax = {0, count <= most ? 0 : INFINITY};
     for (int64_t i = 0; i < fpg_smaller(count, most); i++) {
         const int64_t index =
@@ -174,13 +176,18 @@ static bool check_elements(const fpg_product *p, line_cache operands[2], double 
         const uint32_t random = fpg_reference_random(p->seed, p->offset + (uint64_t)index);
         raise_amax(&amax, range);
         if (sum.peak + slack <= FLT_MAX &&
-            !may_round_to(&reference, under_scale(range, d->scale), random, got)) {
+            !may_round_to(&reference, under_scale(range, d->scale), random, got) && wrong++ == 0) {
             snprintf(fault, bytes,
                      "D[%" PRId64 "][%" PRId64 "][%" PRId64
                      "] is %.9g, for an exact %.9g and a bound of %.3g",
                      batch, row, column, got, sum.value, slack);
-            return false;
         }
+    }
+    if (wrong) {
+        const size_t length = strlen(fault);
+        snprintf(fault + length, bytes - length, "; %" PRId64 " of %" PRId64 " checked are wrong",
+                 wrong, fpg_smaller(count, most));
+        return false;
     }
     return !p->amax.block || check_amax(*(const float *)p->amax.tensor.data, amax, fault, bytes);
 }

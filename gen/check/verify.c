@@ -56,7 +56,7 @@ static void name_first_fault(const checker *c, const fpg_format *from, const fpg
 }
 
 static bool takes_part(const fpg_verdict *verdict, fpg_coverage needed) {
-    return !verdict->fault[0] && verdict->coverage >= needed;
+    return verdict->coverage >= needed;
 }
 
 static fpg_status compare(checker *c, const fpg_format *from, const fpg_format *to,
@@ -68,7 +68,7 @@ static fpg_status compare(checker *c, const fpg_format *from, const fpg_format *
             memset(c->result, 0xA5, result.bytes);
             FPG_TRY(fpg_cast_on(&v->path, &source, &result, &draws));
             v->conversions += (uint64_t)c->count;
-            if (memcmp(c->result, c->expected, result.bytes) != 0) {
+            if (!v->fault[0] && memcmp(c->result, c->expected, result.bytes) != 0) {
                 name_first_fault(c, from, to, v);
             }
         }

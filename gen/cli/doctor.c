@@ -4,10 +4,11 @@
 
 #include "cli/cli.h"
 #include "core/files.h"
-#include "cpu/blas.h"
+#include "cpu/gemm/blas.h"
 #include "cpu/kernels.h"
 #include "cuda/cache.h"
 #include "cuda/cublaslt.h"
+#include "cuda/jit/target.h"
 
 static bool found(const char *part, fpg_status status) {
     printf("%-10s%s%s", part, status == FPG_OK ? "" : fpg_last_error(),
@@ -42,6 +43,21 @@ static fpg_status describe_gpu(const fpg_gpu *gpu, void *line) {
     return FPG_OK;
 }
 
+static fpg_status show_target(const fpg_gpu *gpu, void *unused) {
+    (void)unused;
+    fpg_target target;
+    if (found("target", fpg_choose_target(gpu->architecture, &target))) {
+        fputs(target.name, stdout);
+        if (!target.is_native) {
+            printf(", since this NVRTC does not know sm_%d. For all of the GPU's instructions, "
+                   "install a newer one",
+                   gpu->architecture);
+        }
+        putchar('\n');
+    }
+    return FPG_OK;
+}
+
 static void show_libraries(void) {
     const fpg_blas *blas = NULL;
     const fpg_nvrtc *nvrtc = NULL;
@@ -55,6 +71,7 @@ static void show_libraries(void) {
     }
     if (found("NVRTC", fpg_nvrtc_get(&nvrtc))) {
         printf("%d.%d, %s\n", nvrtc->major, nvrtc->minor, nvrtc->library.path);
+        fpg_on_gpu(NULL, show_target, NULL);
     }
     if (found("cuBLASLt", fpg_lt_get(&lt))) {
         puts(lt->library.path);

@@ -21,7 +21,7 @@ fpg_exit fpg_print_help(void) {
         "           Print test vectors for hardware.\n"
         "       fpgen verify FORMAT...\n"
         "           Check casts and products on each instruction set, and on the GPU if any.\n"
-        "       fpgen bench [FORMAT...] [--cpu | --gpu] [--quick]\n"
+        "       fpgen bench [FORMAT...] [--cpu | --gpu] [--casts | --products] [--quick]\n"
         "           Time casts and products beside their baselines. --quick uses tiny sizes.\n"
         "       fpgen precompile --arch sm_XX FORMAT... [--activations FORMAT] [--output FORMAT]\n"
         "                        [--bias FORMAT] [--layout nt|nn|tn|tt]\n"
@@ -38,7 +38,7 @@ fpg_exit fpg_print_help(void) {
         printf("%s%s", i % 8 ? " " : "\n    ", fpg_shipped_specs[i].name);
     }
     fputs("\n\n"
-          "Environment: FPGEN_ISA, FPGEN_THREADS, FPGEN_CACHE_DIR, FPGEN_LOG.\n"
+          "Environment: FPGEN_ISA, FPGEN_THREADS, FPGEN_ROUTE, FPGEN_CACHE_DIR, FPGEN_LOG.\n"
           "Exit status: 0 success, 1 bad input or a failed check, 2 wrong usage.\n",
           stdout);
     return FPG_EXIT_OK;

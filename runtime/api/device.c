@@ -5,7 +5,7 @@
 #include "core/tensor.h"
 #include "cpu/kernels.h"
 #include "cuda/gpu.h"
-#include "cuda/nvrtc.h"
+#include "cuda/jit/target.h"
 
 enum {
     ALIGNMENT = 256
@@ -19,10 +19,9 @@ typedef struct {
 } transfer;
 
 static fpg_status check_compiler(const fpg_gpu *gpu, void *unused) {
-    (void)gpu;
     (void)unused;
-    const fpg_nvrtc *nvrtc = NULL;
-    return fpg_nvrtc_get(&nvrtc);
+    fpg_target target;
+    return fpg_choose_target(gpu->architecture, &target);
 }
 
 fpg_status fpg_device_check(fpg_device device) {

@@ -1,9 +1,12 @@
 #include "api/gemm.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "api/self_check.h"
 #include "core/sized.h"
-#include "cpu/gemm.h"
+#include "cpu/gemm/gemm.h"
 #include "finish.h"
 
 _Static_assert((int)FPG_JOB_RELU == FPG_ACTIVATION_RELU && (int)FPG_JOB_GELU == FPG_ACTIVATION_GELU,
@@ -52,28 +55,65 @@ static void apply_options(const fpg_gemm_plan *plan, fpg_gemm_call *call) {
     }
 }
 
+// Leaves the route as it is if FPGEN_ROUTE is unset or empty.
+static fpg_status override_route(fpg_route *route) {
+    static const char *const names[] = {[FPG_ROUTE_AUTO] = "auto",
+                                        [FPG_ROUTE_GENERATED] = "generated",
+                                        [FPG_ROUTE_VENDOR] = "vendor"};
+    const char *setting = getenv("FPGEN_ROUTE");
+    if (!setting || !*setting) {
+        return FPG_OK;
+    }
+    for (size_t i = 0; i < FPG_COUNT(names); i++) {
+        if (strcmp(setting, names[i]) == 0) {
+            *route = (fpg_route)i;
+            return FPG_OK;
+        }
+    }
+    return FPG_INVALID("FPGEN_ROUTE is '%.40s'; use auto, generated or vendor", setting);
+}
+
+// `pins` is NULL for a user's plan.
+static fpg_status plan_on_device(const fpg_pins *pins, fpg_gemm_plan *plan) {
+    const fpg_route route = plan->options.route;
+    fpg_gemm_choice *choice = &plan->choice;
+    fpg_gemm_call call = plan->largest;
+    apply_options(plan, &call);
+    if (call.device == FPG_CUDA) {
+        FPG_TRY(fpg_gpu_gemm_plan(&call, route, pins ? pins : &(fpg_pins){0}, &plan->gpu, choice));
+        FPG_TRY(pins ? FPG_OK : fpg_self_check(&call, &plan->gpu, choice));
+    } else {
+        FPG_TRY(fpg_cpu_gemm_plan(&call, route, &plan->cpu, choice));
+    }
+    if (fpg_is_scaled(call.formats.a) || fpg_is_scaled(call.formats.b)) {
+        choice->error_bound =
+            fpg_compound(choice->error_bound, fpg_error_bound(FPG_SCALE_ROUNDINGS, 0x1p-24));
+    }
+    choice->error_bound = fpg_activated_error_bound(choice->error_bound, plan->options.activation);
+    return FPG_OK;
+}
+
 static fpg_status fill_plan(const fpg_gemm_args *largest, const fpg_gemm_options *options,
                             const fpg_pins *pins, fpg_gemm_plan *plan) {
-    const fpg_gemm_options *ours = &plan->options;
-    fpg_gemm_choice *choice = &plan->choice;
-    FPG_TRY(read_options(options, &plan->options));
+    fpg_gemm_options *ours = &plan->options;
+    FPG_TRY(read_options(options, ours));
     FPG_TRY(fpg_read_gemm(largest, FPG_TO_PLAN, &plan->largest));
     FPG_TRY(fpg_format_with(plan->largest.formats.d, ours->rounding, ours->saturation, &plan->d));
     if (plan->largest.has_rounded_weights && ours->operands != FPG_OPERANDS_MAY_ROUND) {
         return FPG_INVALID("the weights were packed with FPG_OPERANDS_MAY_ROUND, so the plan's "
                            "options must allow it too");
     }
-    fpg_gemm_call call = plan->largest;
-    apply_options(plan, &call);
-    FPG_TRY(call.device == FPG_CUDA
-                ? fpg_gpu_gemm_plan(&call, ours->route, pins, &plan->gpu, choice)
-                : fpg_cpu_gemm_plan(&call, ours->route, &plan->cpu, choice));
-    if (fpg_is_scaled(call.formats.a) || fpg_is_scaled(call.formats.b)) {
-        choice->error_bound =
-            fpg_compound(choice->error_bound, fpg_error_bound(FPG_SCALE_ROUNDINGS, 0x1p-24));
+    const fpg_route callers_route = ours->route;
+    FPG_TRY(pins ? FPG_OK : override_route(&ours->route));
+    const fpg_status status = plan_on_device(pins, plan);
+    if (ours->route == callers_route) {
+        return status;
     }
-    choice->error_bound = fpg_activated_error_bound(choice->error_bound, ours->activation);
-    return FPG_OK;
+    char *reason = plan->choice.reason;
+    const size_t length = strlen(reason);
+    snprintf(reason + length, sizeof plan->choice.reason - length, " (FPGEN_ROUTE set the route)");
+    return status == FPG_OK ? FPG_OK
+                            : FPG_FAIL(status, "%s (FPGEN_ROUTE set the route)", fpg_last_error());
 }
 
 fpg_status fpg_gemm_plan_pinned(const fpg_gemm_args *largest, const fpg_gemm_options *options,
@@ -87,14 +127,14 @@ fpg_status fpg_gemm_plan_pinned(const fpg_gemm_args *largest, const fpg_gemm_opt
         free(made);
         return status;
     }
-    fpg_log("planned %s", made->choice.reason);
+    fpg_log("%s %s", pins ? "a check takes" : "planned", made->choice.reason);
     *plan = made;
     return FPG_OK;
 }
 
 fpg_status fpg_gemm_plan_create(const fpg_gemm_args *largest, const fpg_gemm_options *options,
                                 fpg_gemm_plan **plan) {
-    return fpg_gemm_plan_pinned(largest, options, &(fpg_pins){0}, plan);
+    return fpg_gemm_plan_pinned(largest, options, NULL, plan);
 }
 
 void fpg_gemm_plan_destroy(fpg_gemm_plan *plan) {

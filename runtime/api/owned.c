@@ -31,6 +31,6 @@ void fpg_free_owned(fpg_device device, void *context, void *memory) {
     if (device != FPG_CUDA) {
         free(memory);
     } else if (memory && fpg_driver_get(&owner.driver) == FPG_OK) {
-        fpg_in_context(&owner, release, memory);
+        fpg_outside_capture(&owner, release, memory);
     }
 }

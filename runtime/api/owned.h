@@ -6,4 +6,6 @@
 // On the GPU, in the stream's context, which it names.
 fpg_status fpg_alloc_owned(fpg_device device, fpg_stream stream, size_t bytes, void **memory,
                            void **context);
+
+// A garbage collector may call this at any time, so it is safe while a CUDA graph is captured.
 void fpg_free_owned(fpg_device device, void *context, void *memory);

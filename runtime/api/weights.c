@@ -1,9 +1,11 @@
 // Weights. Where the kernels for packed weights do not apply, they are a plain copy.
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/owned.h"
 #include "core/scales.h"
 #include "core/sized.h"
+#include "cpu/gemm/panels.h"
 #include "cuda/staging.h"
 #include "cuda/weights.h"
 
@@ -98,6 +100,49 @@ static fpg_status pack_on(const fpg_gpu *gpu, void *argument) {
     return fpg_pack_weights(gpu, &layout, &p->b, w);
 }
 
+// The panels' description lies in the header, after the tensor scale.
+static fpg_status prepack_from(const packing *p, const fpg_cpu *cpu, const fpg_tensor *elements,
+                               fpg_column_order order) {
+    fpg_weights *w = p->weights;
+    fpg_panels panels = fpg_panels_for(&w->b);
+    _Static_assert(sizeof panels <= FPG_WEIGHTS_HEADER_BYTES / 2, "they share the header");
+    void *memory = NULL;
+    FPG_TRY(fpg_alloc(FPG_CPU, FPG_WEIGHTS_HEADER_BYTES + (size_t)panels.bytes, &memory));
+    w->memory = memory;
+    panels.memory = w->memory + FPG_WEIGHTS_HEADER_BYTES;
+    w->panels = memcpy(w->memory + FPG_WEIGHTS_HEADER_BYTES / 2, &panels, sizeof panels);
+    w->b.data = w->b.scales.data = NULL;
+    w->b.scale = p->b.scale ? memcpy(memory, p->b.scale, sizeof(float)) : NULL;
+    const fpg_view element_view = fpg_view_of(elements);
+    const fpg_view scale_view = fpg_view_of(&p->b);
+    fpg_prepack(cpu, &element_view, &scale_view, order, &panels);
+    return FPG_OK;
+}
+
+static fpg_status pack_on_cpu(const packing *p) {
+    fpg_weights *w = p->weights;
+    fpg_cpu cpu;
+    fpg_cpu_gemm_config config;
+    FPG_TRY(fpg_cpu_get(&cpu));
+    fpg_configure_cpu_gemm(cpu.isa, (fpg_gemm_operand){w->activations, true},
+                           (fpg_gemm_operand){p->b.format, p->b.transposed}, &config);
+    if (!config.kernel || fpg_is_empty(&p->b) || p->b.columns <= FPG_SMALL_SIDE) {
+        return copy_plainly(p);
+    }
+    if (p->b.transposed) {
+        return prepack_from(p, &cpu, &p->b, fpg_order_for(&config));
+    }
+    fpg_tensor copy = fpg_transpose(
+        fpg_matrix(FPG_CPU, NULL, fpg_element_of(p->b.format), p->b.columns, p->b.rows));
+    copy.batches = p->b.batches;
+    w->b = fpg_is_scaled(p->b.format) ? p->b : copy;
+    FPG_TRY(fpg_alloc(FPG_CPU, (size_t)(copy.batches * copy.batch_stride), &copy.data));
+    fpg_status status = copy_exactly(p->b, copy, NULL);
+    status = status == FPG_OK ? prepack_from(p, &cpu, &copy, fpg_order_for(&config)) : status;
+    fpg_free(FPG_CPU, copy.data);
+    return status;
+}
+
 static fpg_status read_arguments(const fpg_tensor *b, const fpg_format *activations,
                                  const fpg_weights_options *options, packing *p) {
     fpg_weights_options ours;
@@ -131,7 +176,7 @@ fpg_status fpg_weights_pack(const fpg_tensor *b, const fpg_format *activations,
     }
     *p.weights = (fpg_weights){.b = p.b, .activations = activations, .may_be_rounded = p.may_round};
     const fpg_status status =
-        p.b.device == FPG_CUDA ? fpg_on_gpu(p.stream, pack_on, &p) : copy_plainly(&p);
+        p.b.device == FPG_CUDA ? fpg_on_gpu(p.stream, pack_on, &p) : pack_on_cpu(&p);
     if (status != FPG_OK) {
         fpg_weights_destroy(p.weights);
         return status;

@@ -158,6 +158,8 @@ fpg_status fpg_read_gemm(const fpg_gemm_args *args, fpg_purpose purpose, fpg_gem
         .is_packed = ours.weights && ours.weights->is_packed,
         .needs_fixups = ours.weights && ours.weights->needs_fixups,
         .has_rounded_weights = ours.weights && ours.weights->may_be_rounded,
+        .has_weights = ours.weights != NULL,
+        .panels = ours.weights ? ours.weights->panels : NULL,
         .device = t.d.device,
         .stream = ours.stream,
         .workspace = ours.workspace,

@@ -16,6 +16,8 @@ typedef struct fpg_gemm_call {
     bool is_packed;           // B is strips of packed weights
     bool needs_fixups;        // as packing found
     bool has_rounded_weights; // or they may be
+    bool has_weights;
+    const struct fpg_panels *panels; // B, if the CPU has prepacked it
     fpg_accumulation accumulation;
     fpg_operands operands;
     fpg_device device;

@@ -46,6 +46,10 @@ static bool rounds_to_nearest(const fpg_codec *f) {
     return f->rounds_to_even || f->rounds_ties_away;
 }
 
+static bool can_round_quickly(const fpg_codec *f) {
+    return !f->rounds_up && !f->rounds_down && !f->rounds_to_odd;
+}
+
 // As IEEE 754 has it: Inf stays, and rounding to nearest can reach it.
 static bool overflows_freely(const fpg_codec *f) {
     return rounds_to_nearest(f) ? f->overflow_code > f->max_code : f->infinity_passes_limit;
@@ -108,7 +112,7 @@ static fpg_encoding_method try_adding(const fpg_codec *f, fpg_encoding *e) {
 }
 
 static fpg_encoding_method choose_encoding(const fpg_codec *f, fpg_encoding *e) {
-    if (f->rounds_up || f->rounds_down || f->rounds_to_odd) {
+    if (!can_round_quickly(f)) {
         return FPG_ENCODE_IN_FULL;
     }
     if (is_prefix_of_binary32(f) && overflows_freely(f)) {
@@ -130,6 +134,9 @@ static fpg_encoding derive_encoding(const fpg_codec *f) {
                                              : INFINITY_BITS - f->infinity_passes_limit,
         .increment = half - tie - f->normal_rebias,
         .tie = tie,
+        .least_cut = can_round_quickly(f) && f->first_normal_code <= f->max_code
+                         ? fpg_max(bits_of(f, f->first_normal_code), LOWEST_NORMAL_BITS)
+                         : 0,
         .negative_clears = f->is_signed ? 0 : f->code_mask,
         .negative_sets = negative_sets,
         .spared_code = spares_zero ? 0 : negative_sets, // which no negative number needs changed
@@ -144,7 +151,8 @@ static fpg_encoding derive_encoding(const fpg_codec *f) {
 
 static void set_entry(fpg_decoding *d, uint32_t code, uint32_t entry) {
     for (size_t byte = 0; byte < sizeof entry; byte++) {
-        d->bytes[byte][code] = (uint8_t)(entry >> 8 * byte);
+        d->bytes[code / FPG_SHUFFLE_BYTES][byte][code % FPG_SHUFFLE_BYTES] =
+            (uint8_t)(entry >> 8 * byte);
     }
 }
 
@@ -259,26 +267,43 @@ static uint32_t bits_at_rank(uint32_t rank) {
     return rank < 0x80000000u ? 0u - rank : rank - 0x80000000u;
 }
 
-static void derive_short_table(const fpg_codec *f, fpg_cpu_shortcuts *s) {
+static fpg_encoding derive_search(const fpg_codec *f) {
     const uint32_t codes = f->code_mask + 1;
-    s->decoding = (fpg_decoding){.method = FPG_DECODE_SHORT_TABLE, .most_ordinary = f->max_code};
-    s->encoding = (fpg_encoding){
-        .method = FPG_ENCODE_SHORT_TABLE, .most_ordinary = INFINITY_BITS, .is_plain = true};
+    fpg_encoding e = {.most_ordinary = INFINITY_BITS, .is_plain = true};
+    if (codes > FPG_SHUFFLE_BYTES) {
+        e.buckets = fpg_derive_buckets(f);
+        e.method = e.buckets.entries ? FPG_ENCODE_LONG_TABLE : FPG_ENCODE_IN_FULL;
+        return e;
+    }
+    e.method = FPG_ENCODE_SHORT_TABLE;
     for (uint32_t code = 0; code < FPG_SHUFFLE_BYTES; code++) {
         const uint32_t rank = code < codes ? f->lookup[fpg_narrow_row * codes + code] : UINT32_MAX;
-        s->encoding.bounds[code % 4][code / 4] = bits_at_rank(rank);
-        set_entry(&s->decoding, code, fpg_look_up(f, f->lookup, code));
+        e.bounds[code % 4][(4 - code / 4) % 4] = bits_at_rank(rank);
     }
+    return e;
+}
+
+static fpg_decoding derive_look_up(const fpg_codec *f) {
+    const uint32_t shuffled = FPG_MAX_SHUFFLED_ROWS * FPG_SHUFFLE_BYTES;
+    fpg_decoding d = {.method = f->code_mask < FPG_SHUFFLE_BYTES ? FPG_DECODE_SHORT_TABLE
+                                : f->code_mask < shuffled        ? FPG_DECODE_BY_ROWS
+                                                                 : FPG_DECODE_BY_GATHERING,
+                      .most_ordinary = f->max_code};
+    for (uint32_t code = 0; code < shuffled; code++) {
+        const uint32_t before =
+            code < FPG_SHUFFLE_BYTES ? 0 : fpg_look_up(f, f->lookup, code - FPG_SHUFFLE_BYTES);
+        set_entry(&d, code, fpg_look_up(f, f->lookup, code) ^ before);
+    }
+    return d;
 }
 
 fpg_cpu_shortcuts fpg_derive_cpu_shortcuts(const fpg_codec *f) {
-    if (f->magnitude_bits == f->mantissa_bits) { // a table or an integer
+    if (f->is_table) {
+        return (fpg_cpu_shortcuts){derive_search(f), derive_look_up(f), derive_packing(f)};
+    }
+    if (f->magnitude_bits == f->mantissa_bits) { // an integer
         fpg_cpu_shortcuts s = {.packing = derive_packing(f)};
-        if (!f->is_table) {
-            derive_integer(f, &s);
-        } else if (f->code_mask < FPG_SHUFFLE_BYTES) {
-            derive_short_table(f, &s);
-        }
+        derive_integer(f, &s);
         return s;
     }
     return (fpg_cpu_shortcuts){derive_encoding(f), derive_decoding(f), derive_packing(f)};

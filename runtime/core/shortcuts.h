@@ -6,12 +6,14 @@
 #pragma once
 
 #include "codec.h"
+#include "core/buckets.h"
 
 // 1.5 x 2^23, whose last bit is worth 1 on both sides of it.
 #define FPG_INTEGER_ORIGIN 0x4B400000u
 
 enum {
     FPG_SHUFFLE_BYTES = 16,    // how far a byte shuffle reaches, and so the codes of a short table
+    FPG_MAX_SHUFFLED_ROWS = 8, // of that many codes; a longer table is quicker to gather from
     FPG_MOST_WEIGHED_BITS = 14 // 2^14 is the largest power of two that a signed half can hold
 };
 
@@ -22,6 +24,7 @@ typedef enum fpg_encoding_method {
     FPG_ENCODE_PREFIX,      // the code is the top of a float, sign and all
     FPG_ENCODE_INTEGER,     // a float addition leaves the two's complement in the lowest bits
     FPG_ENCODE_SHORT_TABLE, // comparisons find a quarter of the table, and then the code
+    FPG_ENCODE_LONG_TABLE,  // the float's high bits choose a bucket
     FPG_ENCODE_BINARY16     // the CPU has an instruction
 } fpg_encoding_method;
 
@@ -37,12 +40,15 @@ typedef struct fpg_encoding {
     uint32_t low_zeros; // ...and then, how far to the left it lies
     // An integer has that factor too. These are the sums for its ends.
     uint32_t least_sum, most_sum;
-    // A short table's least input for each code, at [code % 4][code / 4]. A spare code has NaN.
+    // A short table's least input for each code, at [code % 4][-(code / 4) modulo 4]. A spare code
+    // has NaN.
     uint32_t bounds[4][4];
+    fpg_buckets buckets; // of a long table
     // Cutting, and but for the first, a prefix.
     int32_t last_zero;  // the largest magnitude whose code is 0
     uint32_t increment; // what rounds, less the change of bias
     uint32_t tie;       // 1 if an odd code adds one more
+    uint32_t least_cut; // cutting rounds from here up, whatever the method; 0 if it cannot
     // A negative number's code is (code & ~negative_clears) | negative_sets, unless it is spared.
     uint32_t negative_clears, negative_sets, spared_code;
     bool spares_minus_zero; // though other numbers with its code are not
@@ -59,15 +65,18 @@ typedef enum fpg_decoding_method {
     FPG_DECODE_PREFIX,
     FPG_DECODE_INTEGER,
     FPG_DECODE_SHORT_TABLE,
-    FPG_DECODE_AS_BINARY16, // halves whose fields fit that format's; a product mends the bias
+    FPG_DECODE_BY_ROWS,      // a longer table, with a short one's shuffles for each row
+    FPG_DECODE_BY_GATHERING, // a table whose codes have 8 bits
+    FPG_DECODE_AS_BINARY16,  // halves whose fields fit that format's; a product mends the bias
     FPG_DECODE_BINARY16
 } fpg_decoding_method;
 
 typedef struct fpg_decoding {
     fpg_decoding_method method;
     uint32_t most_ordinary; // as a magnitude's code
-    // Each byte of each magnitude's float, or of what a shift leaves it short of.
-    uint8_t bytes[sizeof(float)][FPG_SHUFFLE_BYTES];
+    // Each byte of each magnitude's float, or of what a shift leaves it short of. A row after the
+    // first holds its exclusive or with the row before.
+    uint8_t bytes[FPG_MAX_SHUFFLED_ROWS][sizeof(float)][FPG_SHUFFLE_BYTES];
 } fpg_decoding;
 
 // One of two shuffles, for the even items or the odd ones, and how far each slot moves left.

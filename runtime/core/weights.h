@@ -13,6 +13,8 @@ struct fpg_weights {
     bool may_be_rounded;
     uint8_t *memory; // a header, then any block scales that are not packed, then B
     void *context;   // that owns the memory, on the GPU
+    // Or NULL. If the CPU has prepacked B, `b` has its shape and its tensor scale, but no data.
+    const struct fpg_panels *panels;
 };
 
 // The start of the weights' memory.

@@ -3,6 +3,9 @@
 
 #include "cpu/kernels.h"
 
+#define LOWEST_NORMAL_BITS 0x00800000u
+#define ONE_BITS 0x3F800000u
+#define LARGEST_FLOAT_BITS 0x7F7FFFFFu
 #define INFINITY_BITS 0x7F800000u
 #define NAN_BITS 0x7FC00000u
 #define MAGNITUDE_MASK 0x7FFFFFFFu
@@ -24,6 +27,14 @@ FPG_INLINE fpg_lanes load_32(const uint8_t *from) {
 
 FPG_INLINE void store_32(uint8_t *to, fpg_lanes lanes) {
     memcpy(to, &lanes, sizeof lanes);
+}
+
+FPG_INLINE fpg_lanes lanes_at(const uint32_t *array, size_t index) {
+    return load_32((const uint8_t *)(array + index));
+}
+
+FPG_INLINE void set_lanes(uint32_t *array, size_t index, fpg_lanes lanes) {
+    store_32((uint8_t *)(array + index), lanes);
 }
 
 FPG_INLINE fpg_floats as_floats(fpg_lanes bits) {

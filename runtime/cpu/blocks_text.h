@@ -24,9 +24,9 @@ FPG_INLINE fpg_lanes largest_lanes(const uint8_t *floats, size_t count, bool fin
 
 // The largest lane of each vector, in order.
 FPG_INLINE fpg_lanes largest_of_each(fpg_lanes vectors[FPG_LANES]) {
-    UNROLLED for (size_t level = 1; level < FPG_LANES; level *= 2) {
+    UNROLLED for (size_t level = 1, round = 0; level < FPG_LANES; level *= 2, round++) {
         UNROLLED for (size_t i = 0; i < FPG_LANES; i += 2 * level) {
-            vectors[i] = larger_of_pairs(vectors[i], vectors[i + level]);
+            vectors[i] = larger_of_pairs(vectors[i], vectors[i + level], round);
         }
     }
     return vectors[0];
@@ -126,20 +126,18 @@ static void scale_blocks(fpg_block_operation operation, const uint8_t *from, fpg
     }
 }
 
-static void apply_rule(const fpg_rule *rule, const uint32_t *tensor_scale, uint32_t *maxima,
-                       size_t count) {
+static void apply_rule(const fpg_rule *rule, const uint32_t *tensor_scale, const uint32_t *maxima,
+                       uint32_t *scales, size_t count) {
     const fpg_rule r = *rule;
-    for (uint8_t *at = (uint8_t *)maxima; at < (uint8_t *)(maxima + count);
-         at += sizeof(fpg_lanes)) {
-        store_32(at, fpg_block_scale(&r, load_32(at), tensor_scale));
+    for (size_t i = 0; i < count; i += FPG_LANES) {
+        set_lanes(scales, i, fpg_block_scale(&r, lanes_at(maxima, i), tensor_scale));
     }
 }
 
 static void find_divisors(const uint32_t *factors, bool inverts, uint32_t *divisors, size_t count) {
     for (size_t i = 0; i < count; i += FPG_LANES) {
-        const fpg_lanes divisor = fpg_divisor_for(load_32((const uint8_t *)(factors + i)));
-        store_32((uint8_t *)(divisors + i),
-                 inverts ? fpg_lane_quotient(fpg_splat(0x3F800000u), divisor) : divisor);
+        const fpg_lanes divisor = fpg_divisor_for(lanes_at(factors, i));
+        set_lanes(divisors, i, inverts ? fpg_lane_quotient(fpg_splat(ONE_BITS), divisor) : divisor);
     }
 }
 

@@ -3,9 +3,9 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "cpu/kernels/gemm.h"
 
-// Every loop but largest and those of products takes whole steps of this many elements, at any
-// alignment.
+// Every loop but largest takes whole steps of this many elements, at any alignment.
 enum {
     FPG_STEP = 64,
     FPG_GRAIN = 16,  // elements that share one of fpg_access.factors
@@ -54,14 +54,26 @@ typedef enum fpg_block_operation {
     FPG_DIVIDE_PLAINLY
 } fpg_block_operation;
 
-enum {
-    FPG_DOT_LINES = 4
-};
+typedef enum fpg_source_type {
+    FPG_SOURCE_F32,
+    FPG_SOURCE_BF16,
+    FPG_SOURCE_FP16
+} fpg_source_type;
 
-typedef struct fpg_lines {
-    const float *floats;
-    size_t stride; // in floats
-} fpg_lines;
+// A cast that finds the scales of blocks along a row and rounds their elements, in one pass.
+typedef struct fpg_quantising {
+    fpg_source_type source;
+    const fpg_format *scaled;
+    const fpg_format *element; // as it rounds: of up to 8 bits, and with a fast path
+    size_t length;             // of a block: a multiple of FPG_GRAIN
+    size_t unit;               // the fewest elements that are whole blocks and whole steps
+    size_t chunk;              // whole units, up to FPG_RUN
+    int64_t scale_stride;      // in bytes
+    uint32_t tensor_scale;     // its bits
+    bool has_tensor_scale;
+    bool inverts_exactly; // each divisor has a reciprocal in binary32
+    bool prefetches, streams;
+} fpg_quantising;
 
 typedef struct fpg_kernels {
     fpg_encoder *encode_f32;
@@ -80,19 +92,19 @@ typedef struct fpg_kernels {
                               uint32_t *maxima);
     void (*scale_blocks)(fpg_block_operation operation, const uint8_t *from, fpg_blocks run,
                          const uint32_t *factors, uint8_t *to);
-    // The functions of templates/scales.h.
-    void (*apply_rule)(const fpg_rule *rule, const uint32_t *tensor_scale, uint32_t *maxima,
-                       size_t count);
+    // The functions of templates/scales.h. The first may work in place.
+    void (*apply_rule)(const fpg_rule *rule, const uint32_t *tensor_scale, const uint32_t *maxima,
+                       uint32_t *scales, size_t count);
     void (*find_divisors)(const uint32_t *factors, bool inverts, uint32_t *divisors, size_t count);
     uint32_t (*tensor_scale_for)(const fpg_rule *rule, uint32_t amax);
-    // sums[i] += factor x row[i]
-    void (*add_multiple)(float factor, const float *row, float *sums, size_t count);
-    // Each of A's rows with each of B's FPG_DOT_LINES lines.
-    void (*dot_products)(fpg_lines a, size_t rows, fpg_lines b, size_t count,
-                         float dots[][FPG_DOT_LINES]);
     // encode_f32 without draws and decode, by the format's shortcuts. They give the same bits, and
     // need the default environment. NULL without vectors.
     fpg_quick_loop *encode_quickly, *decode_quickly;
+    // Takes any count from the start of a block, and raises `amax` unless that is NULL. It stops
+    // before a chunk that needs the slow path, and returns how many elements it has written. NULL
+    // without vectors.
+    size_t (*quantise_blocks)(const fpg_quantising *q, const uint8_t *values, uint8_t *elements,
+                              uint8_t *scales, size_t count, uint32_t *amax);
 } fpg_kernels;
 
 extern const fpg_kernels fpg_scalar_kernels, fpg_avx2_kernels, fpg_avx512_kernels, fpg_neon_kernels;
@@ -100,7 +112,12 @@ extern const fpg_kernels fpg_scalar_kernels, fpg_avx2_kernels, fpg_avx512_kernel
 typedef struct fpg_isa {
     const char *name;
     const fpg_kernels *kernels;
+    const fpg_panel_kernels *panels;
+    const fpg_gemm_kernels *const *gemm; // the fastest first, and then NULL
 } fpg_isa;
+
+// Whether this CPU has each of these FPG_HAS_ features.
+bool fpg_cpu_has(uint32_t features);
 
 // The instruction sets that this CPU runs, slowest first.
 size_t fpg_cpu_isas(const fpg_isa **isas);
@@ -112,3 +129,6 @@ typedef struct fpg_cpu {
 
 // The fastest instruction set and every core, unless FPGEN_ISA or FPGEN_THREADS says otherwise.
 fpg_status fpg_cpu_get(fpg_cpu *cpu);
+
+// For tests and benchmarks, while no other call is running. Plans keep the choice that they met.
+void fpg_cpu_set(fpg_cpu cpu);

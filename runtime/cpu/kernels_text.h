@@ -6,7 +6,6 @@
 #include "cpu/blocks_text.h"
 #include "cpu/kernels.h"
 #include "cpu/packing_text.h"
-#include "cpu/products_text.h"
 #include "encode.h"
 #include "random.h"
 #include "search.h"
@@ -237,6 +236,8 @@ static void widen(const uint8_t *floats, uint8_t *doubles, size_t count) {
 #if FPG_LANES > 1
 #include "cpu/quick_decode_text.h"
 #include "cpu/quick_encode_text.h"
+
+#include "cpu/kernels/quantise.inc"
 #endif
 
 const fpg_kernels FPG_KERNELS = {
@@ -254,10 +255,9 @@ const fpg_kernels FPG_KERNELS = {
     .apply_rule = apply_rule,
     .find_divisors = find_divisors,
     .tensor_scale_for = tensor_scale_for,
-    .add_multiple = add_multiple,
-    .dot_products = dot_products,
 #if FPG_LANES > 1
     .encode_quickly = encode_quickly,
     .decode_quickly = decode_quickly,
+    .quantise_blocks = quantise_blocks,
 #endif
 };

@@ -147,23 +147,31 @@ static uint32_t convert_rest(const fpg_pipeline *p, block *b, const uint8_t *sou
     return amax;
 }
 
-FPG_INLINE void repeat_each(const uint32_t *factors, size_t times, uint32_t *grains, size_t count) {
+FPG_INLINE const uint32_t *repeat_each(const uint32_t *factors, size_t times, uint32_t *grains,
+                                       size_t count) {
     for (size_t i = 0; i < count; i += times, factors++) {
         for (size_t j = i; j < i + times; j++) {
             grains[j] = *factors;
         }
     }
+    return grains;
 }
 
 // A factor for each grain.
 static const uint32_t *spread(const uint32_t *factors, fpg_blocks run, uint32_t *grains) {
     const size_t count = run.count / FPG_GRAIN;
-    if (run.first == run.length && run.length == FPG_GRAIN) {
+    // With a constant, the copies are vector stores.
+    switch (run.first == run.length ? run.length / FPG_GRAIN : 0) {
+    case 1:
         return factors;
-    }
-    if (run.first == run.length && run.length == (size_t)2 * FPG_GRAIN) { // as vectors
-        repeat_each(factors, 2, grains, count);
-        return grains;
+    case 2:
+        return repeat_each(factors, 2, grains, count);
+    case 4:
+        return repeat_each(factors, 4, grains, count);
+    case 8:
+        return repeat_each(factors, 8, grains, count);
+    default:
+        break;
     }
     for (size_t i = 0, end = run.first / FPG_GRAIN; i < count;
          end += run.length / FPG_GRAIN, factors++) {

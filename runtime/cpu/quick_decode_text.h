@@ -27,12 +27,21 @@ FPG_INLINE void decode_by_table(const fpg_codec *f, const fpg_lanes table[4], bo
     }
 }
 
-FPG_INLINE void look_up_floats(const fpg_lanes table[4], fpg_lanes words,
+// A shuffle gives zero for a code that lies before its row, whose index is negative. The rows hold
+// differences, so the exclusive or of those up to a code's own is its float.
+FPG_INLINE void look_up_floats(fpg_lanes table[][4], size_t rows, fpg_lanes words,
                                fpg_lanes floats[GROUP_VECTORS]) {
-    const fpg_lanes codes = out_of_order_8(words) & each_word(FPG_SHUFFLE_BYTES - 1, 8);
+    fpg_lanes indices =
+        out_of_order_8(words) & each_word((uint32_t)rows * FPG_SHUFFLE_BYTES - 1, 8);
     fpg_lanes bytes[4];
     UNROLLED for (size_t i = 0; i < 4; i++) {
-        bytes[i] = shuffle_bytes(table[i], codes);
+        bytes[i] = shuffle_wrapping(table[0][i], indices);
+    }
+    for (size_t row = 1; row < rows; row++) {
+        indices = (fpg_lanes)((fpg_bytes)indices - FPG_SHUFFLE_BYTES);
+        UNROLLED for (size_t i = 0; i < 4; i++) {
+            bytes[i] ^= shuffle_wrapping(table[row][i], indices);
+        }
     }
     const fpg_lanes bottoms[2] = {zip_low_8(bytes[0], bytes[1]), zip_high_8(bytes[0], bytes[1])};
     const fpg_lanes tops[2] = {zip_low_8(bytes[2], bytes[3]), zip_high_8(bytes[2], bytes[3])};
@@ -40,6 +49,23 @@ FPG_INLINE void look_up_floats(const fpg_lanes table[4], fpg_lanes words,
         floats[2 * i] = zip_low_16(bottoms[i], tops[i]);
         floats[2 * i + 1] = zip_high_16(bottoms[i], tops[i]);
     }
+}
+
+// Every byte is a code.
+FPG_INLINE void gather_floats(const fpg_codec *f, const uint8_t *codes,
+                              fpg_lanes floats[GROUP_VECTORS]) {
+    UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
+        const uint32_t *values[FPG_LANES];
+        UNROLLED_16 for (size_t lane = 0; lane < FPG_LANES; lane++) {
+            values[lane] = f->lookup + codes[i * FPG_LANES + lane];
+        }
+        floats[i] = load_lanes(values);
+    }
+}
+
+// Of FPG_SHUFFLE_BYTES codes each.
+FPG_INLINE size_t shuffled_rows(const fpg_codec *f, fpg_decoding_method method) {
+    return method == FPG_DECODE_BY_ROWS ? (f->code_mask + 1) / FPG_SHUFFLE_BYTES : 1;
 }
 
 FPG_INLINE fpg_lanes decode_lanes(const fpg_codec *f, fpg_decoding_method method, size_t word_bits,
@@ -102,15 +128,19 @@ FPG_INLINE fpg_lanes special_words(const fpg_codec *f, uint32_t most_ordinary, f
                                each_word(f->nan_code << padding, bits), bits);
 }
 
-FPG_INLINE void decode_group(const fpg_codec *f, const fpg_lanes table[4],
-                             fpg_decoding_method method, size_t word_bits, const uint8_t *words,
+FPG_INLINE void decode_group(const fpg_codec *f, fpg_lanes table[][4], fpg_decoding_method method,
+                             size_t word_bits, const uint8_t *words,
                              fpg_lanes floats[GROUP_VECTORS]) {
     if (method == FPG_DECODE_BY_TABLE || method == FPG_DECODE_BY_LOW_TABLE) {
-        decode_by_table(f, table, method == FPG_DECODE_BY_TABLE, load_32(words), floats);
+        decode_by_table(f, table[0], method == FPG_DECODE_BY_TABLE, load_32(words), floats);
         return;
     }
-    if (method == FPG_DECODE_SHORT_TABLE) {
-        look_up_floats(table, load_32(words), floats);
+    if (method == FPG_DECODE_SHORT_TABLE || method == FPG_DECODE_BY_ROWS) {
+        look_up_floats(table, shuffled_rows(f, method), load_32(words), floats);
+        return;
+    }
+    if (method == FPG_DECODE_BY_GATHERING) {
+        gather_floats(f, words, floats);
         return;
     }
     if (method == FPG_DECODE_AS_BINARY16) {
@@ -126,13 +156,27 @@ FPG_INLINE void decode_group(const fpg_codec *f, const fpg_lanes table[4],
     }
 }
 
+FPG_INLINE void load_table(const fpg_decoding *d, size_t rows, fpg_lanes table[][4]) {
+    size_t row = 0;
+    do {
+        UNROLLED for (size_t i = 0; i < 4; i++) {
+            table[row][i] = each_part(d->bytes[row][i]);
+        }
+    } while (++row < rows);
+}
+
+FPG_INLINE bool has_special_words(fpg_decoding_method method) {
+    return method != FPG_DECODE_INTEGER && method != FPG_DECODE_BY_GATHERING &&
+           method != FPG_DECODE_SHORT_TABLE && method != FPG_DECODE_BY_ROWS;
+}
+
 FPG_INLINE size_t decode_groups(const fpg_format *format, const uint8_t *from, uint8_t *to,
                                 size_t count, fpg_access access, fpg_decoding_method method,
                                 size_t word_bits) {
     const fpg_codec f = format->codec;
-    const fpg_decoding d = format->shortcuts.decoding;
-    const fpg_lanes table[4] = {each_part(d.bytes[0]), each_part(d.bytes[1]), each_part(d.bytes[2]),
-                                each_part(d.bytes[3])};
+    const uint32_t most_ordinary = format->shortcuts.decoding.most_ordinary;
+    fpg_lanes table[FPG_MAX_SHUFFLED_ROWS][4];
+    load_table(&format->shortcuts.decoding, shuffled_rows(&f, method), table);
     const shuffles cuts = load_shuffles(format, format->shortcuts.packing.cut);
     const size_t group_bytes =
         access.is_packed ? place_of(&cuts, word_bits / 8) : word_bits / 8 * VECTOR_BYTES;
@@ -150,7 +194,7 @@ FPG_INLINE size_t decode_groups(const fpg_format *format, const uint8_t *from, u
         fpg_lanes special = fpg_splat(0u);
         UNROLLED for (size_t i = 0; i < word_bits / 8; i++) {
             words[i] = access.is_packed ? unpacked_next[i] : load_32(from + i * VECTOR_BYTES);
-            special |= special_words(&f, d.most_ordinary, words[i], word_bits);
+            special |= special_words(&f, most_ordinary, words[i], word_bits);
         }
         if (access.is_packed && done + GROUP < count) {
             unpack_group(&cuts, (uint32_t)word_bits, from + group_bytes, unpacked_next);
@@ -158,7 +202,7 @@ FPG_INLINE size_t decode_groups(const fpg_format *format, const uint8_t *from, u
         fpg_lanes floats[GROUP_VECTORS];
         decode_group(&f, table, method, word_bits, access.is_packed ? (const uint8_t *)words : from,
                      floats);
-        if (method != FPG_DECODE_INTEGER && method != FPG_DECODE_SHORT_TABLE &&
+        if (has_special_words(method) &&
             __builtin_expect(is_ieee ? any_nan(floats) : any_bit(special), false)) {
             return done;
         }
@@ -183,8 +227,14 @@ SHORTCUT(shift_prefix_32, decode_groups, FPG_DECODE_PREFIX, 32)
 SHORTCUT(decode_integer_8, decode_groups, FPG_DECODE_INTEGER, 8)
 SHORTCUT(decode_integer_16, decode_groups, FPG_DECODE_INTEGER, 16)
 SHORTCUT(decode_short_table, decode_groups, FPG_DECODE_SHORT_TABLE, 8)
+SHORTCUT(look_up_rows, decode_groups, FPG_DECODE_BY_ROWS, 8)
 SHORTCUT(scale_binary16, decode_groups, FPG_DECODE_AS_BINARY16, 16)
 SHORTCUT(decode_binary16, decode_groups, FPG_DECODE_BINARY16, 16)
+
+static size_t gather_from_table(const fpg_format *format, const uint8_t *from, uint8_t *to,
+                                size_t count, fpg_access access) {
+    return decode_groups(format, from, to, count, unpacked(access), FPG_DECODE_BY_GATHERING, 8);
+}
 
 static void decode_in_full(const fpg_format *format, const uint8_t *from, uint8_t *floats,
                            size_t count, fpg_access access) {
@@ -208,6 +258,8 @@ static shortcut *decoding_shortcut(const fpg_format *format) {
         [FPG_DECODE_PREFIX] = {NULL, shift_prefix_16, shift_prefix_32},
         [FPG_DECODE_INTEGER] = {decode_integer_8, decode_integer_16},
         [FPG_DECODE_SHORT_TABLE] = {decode_short_table},
+        [FPG_DECODE_BY_ROWS] = {look_up_rows},
+        [FPG_DECODE_BY_GATHERING] = {gather_from_table},
         [FPG_DECODE_AS_BINARY16] = {NULL, scale_binary16},
         [FPG_DECODE_BINARY16] = {NULL, decode_binary16},
     };

@@ -2,6 +2,7 @@
 // full conversions.
 #pragma once
 
+#include "cpu/kernels/buckets.inc"
 #include "cpu/quick_text.h"
 
 // Adding 2^(23 - M) times a number's binade leaves a float whose last bit is worth one step of the
@@ -99,14 +100,6 @@ FPG_INLINE fpg_lanes round_signed(const fpg_codec *f, const fpg_encoding *e, enc
     return codes ^ (negative & ~spared & ((codes & each_word(e->negative_clears, bits)) ^ sets));
 }
 
-// For each of a group's vectors, or for the first two if words have 16 bits.
-FPG_INLINE fpg_lanes narrow_codes(const fpg_lanes codes[GROUP_VECTORS], size_t word_bits) {
-    const fpg_lanes halves = narrow_to_unsigned_16(codes[0], codes[1]);
-    return word_bits == 16
-               ? halves
-               : narrow_to_unsigned_8(halves, narrow_to_unsigned_16(codes[2], codes[3]));
-}
-
 FPG_INLINE fpg_lanes round_integers(const fpg_codec *f, const fpg_encoding *e, size_t word_bits,
                                     const fpg_lanes *floats) {
     fpg_lanes codes[GROUP_VECTORS];
@@ -119,33 +112,34 @@ FPG_INLINE fpg_lanes round_integers(const fpg_codec *f, const fpg_encoding *e, s
     return narrow_codes(codes, word_bits);
 }
 
-FPG_INLINE fpg_lanes add_if_reached(fpg_lanes sum, uint32_t term, fpg_lanes x, fpg_lanes bound) {
-    return sum + ((fpg_lanes)(as_floats(x) >= as_floats(bound)) & term);
+// All ones, which is -1, in the lanes that have reached their bound.
+FPG_INLINE fpg_lanes reaches(fpg_lanes x, fpg_lanes bound) {
+    return (fpg_lanes)(as_floats(x) >= as_floats(bound));
 }
 
-// A quarter has four codes and a bound four bytes, so a shuffle's first index is the first code.
+// Three comparisons find a quarter of the table, and three more the code within it. Both sums count
+// downward, and the bounds are stored to suit that.
+FPG_INLINE fpg_lanes find_in_short_table(const fpg_encoding *e, fpg_lanes x) {
+    const fpg_lanes quarter = reaches(x, fpg_splat(e->bounds[0][1])) +
+                              reaches(x, fpg_splat(e->bounds[0][2])) +
+                              reaches(x, fpg_splat(e->bounds[0][3]));
+    fpg_lanes code = fpg_splat(0u) - (quarter << 2);
+    UNROLLED for (size_t step = 1; step < 4; step++) {
+        code -= reaches(x, shuffle_lanes(each_part((const uint8_t *)e->bounds[step]), quarter));
+    }
+    return code;
+}
+
 FPG_INLINE fpg_lanes search_short_table(const fpg_encoding *e, const fpg_lanes *floats) {
     fpg_lanes codes[GROUP_VECTORS];
     UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
-        fpg_lanes places = fpg_splat(0x03020100u);
-        UNROLLED for (size_t quarter = 1; quarter < 4; quarter++) {
-            places =
-                add_if_reached(places, 0x04040404u, floats[i], fpg_splat(e->bounds[0][quarter]));
-        }
-        codes[i] = places & 0xFFu;
-        UNROLLED for (size_t step = 1; step < 4; step++) {
-            const fpg_lanes bounds = each_part((const uint8_t *)e->bounds[step]);
-            codes[i] = add_if_reached(codes[i], 1, floats[i], shuffle_bytes(bounds, places));
-        }
+        codes[i] = find_in_short_table(e, floats[i]);
     }
     return narrow_codes(codes, 8);
 }
 
-FPG_INLINE fpg_lanes round_words(const fpg_codec *f, const fpg_encoding *e, encoder_kind k,
-                                 const fpg_lanes *floats) {
-    if (k.method == FPG_ENCODE_BINARY16) {
-        return to_binary16(floats[0], floats[1]);
-    }
+FPG_INLINE fpg_lanes round_out_of_order(const fpg_codec *f, const fpg_encoding *e, encoder_kind k,
+                                        const fpg_lanes *floats) {
     fpg_lanes codes;
     if (k.method == FPG_ENCODE_INTEGER) {
         codes = round_integers(f, e, k.word_bits, floats);
@@ -158,9 +152,15 @@ FPG_INLINE fpg_lanes round_words(const fpg_codec *f, const fpg_encoding *e, enco
     } else {
         codes = cut(f, e, floats[0]);
     }
-    if (!k.is_plain) {
-        codes = left_by(codes, f->padding_below);
+    return k.is_plain ? codes : left_by(codes, f->padding_below);
+}
+
+FPG_INLINE fpg_lanes round_words(const fpg_codec *f, const fpg_encoding *e, encoder_kind k,
+                                 const fpg_lanes *floats) {
+    if (k.method == FPG_ENCODE_BINARY16) {
+        return to_binary16(floats[0], floats[1]);
     }
+    const fpg_lanes codes = round_out_of_order(f, e, k, floats);
     return k.word_bits == 8 ? in_order_8(codes) : k.word_bits == 16 ? in_order_16(codes) : codes;
 }
 
@@ -174,17 +174,6 @@ FPG_INLINE bool has_special_float(const fpg_encoding *e, encoder_kind k, const f
     return any_bit(larger_words(fpg_max(first, second), fpg_splat(e->most_ordinary), 32));
 }
 
-FPG_INLINE void read_floats(const uint8_t *from, bool prefetches, fpg_lanes floats[GROUP_VECTORS]) {
-    if (prefetches) {
-        prefetch_for(from, sizeof(float) * GROUP);
-    }
-    UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
-        floats[i] = load_32(from + i * VECTOR_BYTES);
-    }
-    // gcc would load them again for each use, which halves the speed where they straddle lines.
-    __asm__ volatile("" ::: "memory");
-}
-
 FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, uint8_t *to,
                                 size_t count, fpg_access access, fpg_encoding_method method,
                                 size_t word_bits, bool is_plain) {
@@ -195,12 +184,8 @@ FPG_INLINE size_t encode_groups(const fpg_format *format, const uint8_t *from, u
     for (size_t done = 0; done < count; done += GROUP) {
         fpg_lanes floats[GROUP_VECTORS];
         read_floats(from + 4 * done, access.prefetches, floats);
-        if (word_bits == 8 && access.factors) {
-            if (access.divides) {
-                scale_group(floats, access.factors + done / FPG_GRAIN, true);
-            } else {
-                scale_group(floats, access.factors + done / FPG_GRAIN, false);
-            }
+        if (word_bits == 8) {
+            scale_by_access(floats, access, done);
         }
         fpg_lanes words[GROUP_VECTORS];
         UNROLLED for (size_t i = 0; i < word_bits / 8; i++) {
@@ -286,6 +271,7 @@ static shortcut *encoding_shortcut(const fpg_format *format) {
                                {NULL, cut_plain_prefix_16, cut_prefix_32}},
         [FPG_ENCODE_INTEGER][true] = {encode_integer_8, encode_integer_16, NULL},
         [FPG_ENCODE_SHORT_TABLE][true] = {encode_short_table},
+        [FPG_ENCODE_LONG_TABLE][true] = {encode_long_table},
         [FPG_ENCODE_BINARY16][true] = {NULL, encode_binary16, NULL},
     };
     const fpg_encoding *e = &format->shortcuts.encoding;

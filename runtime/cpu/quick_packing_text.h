@@ -56,6 +56,12 @@ FPG_INLINE void pack_vector(const shuffles *s, uint32_t word_bits, fpg_lanes wor
     if (word_bits == 8) {
         const fpg_lanes pairs = weigh_pairs_8(each_word(1 + (0x100u << s->bits % 8), 16), words);
         fields = weigh_pairs_16(pairs, fpg_splat(1 + (0x10000u << 2 * s->bits % 16)));
+        if (__builtin_expect(s->bits % 2 == 0,
+                             true)) { // the fields are whole bytes, so both shuffles can be one
+            store_parts(stream + place_of(s, vector), s->pair,
+                        shuffle_bytes(fields, min_8(s->sources[0], s->sources[1])));
+            return;
+        }
         fields = shift_slots(fields, s->shifts[0], 32);
     } else if (word_bits == 16 && s->bits <= FPG_MOST_WEIGHED_BITS) {
         fields = weigh_pairs_16(words, fpg_splat(1 + (0x10000u << s->bits)));

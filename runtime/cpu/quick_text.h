@@ -51,6 +51,25 @@ FPG_INLINE void prefetch_for(const uint8_t *from, size_t bytes) {
     }
 }
 
+FPG_INLINE void read_floats(const uint8_t *from, bool prefetches, fpg_lanes floats[GROUP_VECTORS]) {
+    if (prefetches) {
+        prefetch_for(from, sizeof(float) * GROUP);
+    }
+    UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
+        floats[i] = load_32(from + i * VECTOR_BYTES);
+    }
+    // gcc would load them again for each use, which halves the speed where they straddle lines.
+    __asm__ volatile("" ::: "memory");
+}
+
+// For each of a group's vectors, or for the first two if words have 16 bits.
+FPG_INLINE fpg_lanes narrow_codes(const fpg_lanes codes[GROUP_VECTORS], size_t word_bits) {
+    const fpg_lanes halves = narrow_to_unsigned_16(codes[0], codes[1]);
+    return word_bits == 16
+               ? halves
+               : narrow_to_unsigned_8(halves, narrow_to_unsigned_16(codes[2], codes[3]));
+}
+
 FPG_INLINE void write_vectors(uint8_t *to, const fpg_lanes *vectors, size_t count, bool streams) {
     if (streams) {
         UNROLLED for (size_t i = 0; i < count; i++) {
@@ -75,6 +94,15 @@ FPG_INLINE void scale_group(fpg_lanes floats[GROUP_VECTORS], const uint32_t *fac
         const fpg_lanes factor = fpg_splat(factors[i * FPG_LANES / FPG_GRAIN]);
         floats[i] =
             divides ? fpg_lane_quotient(floats[i], factor) : fpg_lane_product(floats[i], factor);
+    }
+}
+
+// Before encoding the group at this index.
+FPG_INLINE void scale_by_access(fpg_lanes floats[GROUP_VECTORS], fpg_access access, size_t index) {
+    if (access.factors && access.divides) {
+        scale_group(floats, access.factors + index / FPG_GRAIN, true);
+    } else if (access.factors) {
+        scale_group(floats, access.factors + index / FPG_GRAIN, false);
     }
 }
 

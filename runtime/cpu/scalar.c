@@ -10,7 +10,7 @@ typedef float fpg_floats;
 typedef uint64_t fpg_quads;
 
 #define UNROLLED
-#define larger_of_pairs fpg_max
+#define larger_of_pairs(a, b, round) fpg_max(a, b)
 
 FPG_INLINE fpg_lanes load_8(const uint8_t *from) {
     return *from;

@@ -1,11 +1,13 @@
 // A region of whole blocks is read once for its scales, and again, from the cache, for its
-// elements. Scales that depend on a whole matrix come first, in a pass of their own.
+// elements. Scales that depend on a whole matrix come first, in a pass of their own. Narrow
+// elements in blocks along a row have a fast path, in cpu/kernels/quantise.inc.
 #include "cpu/scaled.h"
 
 #include <stdalign.h>
 #include <string.h>
 
 #include "core/scales.h"
+#include "cpu/cast/quantising.h"
 #include "cpu/runs.h"
 #include "cpu/whole.h"
 #include "geometry.h"
@@ -22,6 +24,7 @@ typedef struct {
     bool finds_scales;
     fpg_block_operation division;
     fpg_pipeline last_steps;
+    const fpg_quantising *quantising; // for the fast path
 } scaled_cast;
 
 // One task's work.
@@ -223,6 +226,39 @@ static fpg_shape region_size(const scaled_cast *cast) {
                                            : job->shape.columns};
 }
 
+// The fast path, and the slow one for each chunk that it declines.
+static uint32_t quantise_row(const scaled_cast *cast, fpg_run rest) {
+    const fpg_cast_call *call = cast->source.call;
+    const fpg_quantising *q = cast->quantising;
+    const uint8_t *line = fpg_line(&call->job.source, rest.batch, rest.row);
+    uint32_t amax = 0;
+    while (rest.count > 0) {
+        uint8_t *scales =
+            fpg_scale_address(&call->job.destination.blocks, 1, cast->rule->block_columns,
+                              rest.batch, rest.row, rest.column);
+        const int64_t done = (int64_t)cast->source.kernels->quantise_blocks(
+            q, line + fpg_bytes_of(call->from, rest.column), destination_of(call, &rest), scales,
+            (size_t)rest.count, call->job.amax ? &amax : NULL);
+        const fpg_region slow = {rest.batch, rest.row, rest.column + done, 1,
+                                 fpg_smaller(rest.count - done, (int64_t)q->chunk)};
+        if (slow.columns > 0) {
+            amax = fpg_higher(amax, run_task(cast, &slow));
+        }
+        rest.column += done + slow.columns;
+        rest.count -= done + slow.columns;
+    }
+    return amax;
+}
+
+static uint32_t quantise_task(const void *context, const fpg_region *r) {
+    uint32_t amax = 0;
+    for (int64_t row = r->row; row < r->row + r->rows; row++) {
+        amax = fpg_higher(amax,
+                          quantise_row(context, (fpg_run){r->batch, row, r->column, r->columns}));
+    }
+    return amax;
+}
+
 // An element that saturates has the same code for Inf as for the largest float.
 static fpg_block_operation division_for(const fpg_cast_call *call) {
     if (fpg_rounded_by(call)->description.saturation != FPG_SATURATE_ON) {
@@ -242,12 +278,21 @@ void fpg_cpu_scaled_cast(const fpg_cpu *cpu, const fpg_cast_call *call) {
         fpg_find_whole_scales(&cast.source, threads);
     }
     cast.last_steps = last_steps(&cast.source);
-    const fpg_tasks tasks = {only_decodes(call) ? decode_task : run_task,
-                             &cast,
-                             job->shape,
-                             region_size(&cast),
-                             threads,
-                             cast.source.access.streams};
+    fpg_tasks tasks = {.context = &cast,
+                       .shape = job->shape,
+                       .threads = threads,
+                       .streams = cast.source.access.streams};
+    fpg_quantising quantising;
+    if (fpg_plan_quantising(&cast.source, &quantising)) {
+        const int64_t chunk = (int64_t)quantising.chunk;
+        cast.quantising = &quantising;
+        tasks.run = quantise_task;
+        tasks.size = fpg_task_size(job, threads);
+        tasks.size.columns = fpg_ceil_div(tasks.size.columns, chunk) * chunk;
+    } else {
+        tasks.run = only_decodes(call) ? decode_task : run_task;
+        tasks.size = region_size(&cast);
+    }
     fpg_raise_amax(job->amax, fpg_run_tasks(&tasks));
     if (job->history) {
         fpg_record_cast(&cast.source);

@@ -10,6 +10,7 @@
 //   any_bit                    whether one is set
 //   any_nan                    in four vectors of floats
 //   to_binary16                two vectors of floats, to nearest even
+//   load_lanes                 each from an address of its own
 //   load_binary16              one vector of floats
 //
 // A set that may round to bfloat16 defines CAN_ROUND_TO_BFLOAT16, which asks the CPU, and:
@@ -23,10 +24,12 @@
 //   zip_low_8, ...             the words of one half of a and of b, in turns
 //   shuffle_bytes              an index of 0x80 gives zero
 //   look_up                    the same, but any index from 16 up gives zero
+//   shuffle_wrapping           the same, but by the index modulo 16; a negative one gives zero
+//   shuffle_lanes              by the lowest two bits of each index
 //
 // And these reach across parts:
 //
-//   larger_of_pairs            of neighbouring lanes, unsigned: a's and then b's
+//   larger_of_pairs            round 0, 1, ... of the tree that leaves each vector's largest lane
 //   in_order_8, in_order_16    puts right what narrowing 4 or 2 vectors of lanes has mixed up
 //   out_of_order_8             the reverse, before zipping twice
 //   load_parts, store_parts    part i at byte i x pair / 2, the first part first
@@ -36,6 +39,7 @@
 #include <string.h>
 
 #include "base.h"
+#include "cpu/unroll.h"
 
 typedef uint32_t fpg_lanes __attribute__((vector_size(4 * FPG_LANES)));
 typedef int32_t fpg_mask __attribute__((vector_size(4 * FPG_LANES)));
@@ -45,8 +49,6 @@ typedef uint8_t fpg_bytes __attribute__((vector_size(4 * FPG_LANES)));
 typedef int8_t fpg_signed_bytes __attribute__((vector_size(4 * FPG_LANES)));
 typedef uint16_t fpg_halves __attribute__((vector_size(4 * FPG_LANES)));
 typedef int16_t fpg_signed_halves __attribute__((vector_size(4 * FPG_LANES)));
-
-#define UNROLLED _Pragma("GCC unroll 8")
 
 // These take scalars and vectors alike.
 #define fpg_splat(value) ((fpg_lanes){0} + (value))
@@ -62,7 +64,7 @@ FPG_INLINE fpg_lanes fpg_normalise(fpg_lanes integer) {
 // Gather instructions are no faster on most cores.
 FPG_INLINE fpg_lanes fpg_gather(const uint32_t *words, fpg_lanes indices) {
     fpg_lanes gathered = {0};
-    _Pragma("GCC unroll 16") for (int lane = 0; lane < FPG_LANES; lane++) {
+    UNROLLED_16 for (int lane = 0; lane < FPG_LANES; lane++) {
         gathered[lane] = words[indices[lane]];
     }
     return gathered;

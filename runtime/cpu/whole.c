@@ -19,7 +19,7 @@ void fpg_choose_scales(const fpg_kernels *kernels, const fpg_cast_call *call, ui
     if (tensor_scale) {
         memcpy(&bits, tensor_scale, sizeof bits);
     }
-    kernels->apply_rule(&call->scaled->rule, tensor_scale ? &bits : NULL, maxima, count);
+    kernels->apply_rule(&call->scaled->rule, tensor_scale ? &bits : NULL, maxima, maxima, count);
     const fpg_pipeline rounding = {
         .kernels = kernels, .from = fpg_f32(), .to = fpg_scale_of(call->scaled)};
     fpg_convert_run(&rounding, (const uint8_t *)maxima, words, (int64_t)count, (fpg_run_draws){0});

@@ -30,6 +30,7 @@ X86_HELPER(zip_high_16, unpackhi_epi16)
 X86_HELPER(weigh_pairs_8, maddubs_epi16)
 X86_HELPER(weigh_pairs_16, madd_epi16)
 X86_HELPER(shuffle_bytes, shuffle_epi8)
+X86_HELPER(shuffle_wrapping, shuffle_epi8)
 
 FPG_INLINE fpg_lanes multiply_add(fpg_lanes a, fpg_lanes b, fpg_lanes c) {
     return (fpg_lanes)X86(fmadd_ps)((x86_floats)a, (x86_floats)b, (x86_floats)c);
@@ -38,6 +39,24 @@ FPG_INLINE fpg_lanes multiply_add(fpg_lanes a, fpg_lanes b, fpg_lanes c) {
 // A shuffle gives zero where an index has its top bit set.
 FPG_INLINE fpg_lanes look_up(fpg_lanes table, fpg_lanes indices) {
     return shuffle_bytes(table, add_saturating_8(indices, fpg_splat(0x70707070u)));
+}
+
+FPG_INLINE fpg_lanes shuffle_lanes(fpg_lanes table, fpg_lanes indices) {
+    return (fpg_lanes)X86(permutevar_ps)((x86_floats)table, (x86_vector)indices);
+}
+
+// A load broadcasts for free, and a blend runs on any port. On Zen 3 this takes 7 cycles, and a
+// gather instruction 11.
+FPG_INLINE __m256i load_eight(const uint32_t *const addresses[8]) {
+    __m256i words[8];
+    UNROLLED for (size_t i = 0; i < 8; i++) {
+        words[i] = _mm256_set1_epi32((int)*addresses[i]);
+    }
+    UNROLLED for (size_t i = 0; i < 8; i += 2) {
+        words[i] = _mm256_blend_epi32(words[i], words[i + 1], 0xAA);
+    }
+    return _mm256_blend_epi32(_mm256_blend_epi32(words[0], words[2], 0xCC),
+                              _mm256_blend_epi32(words[4], words[6], 0xCC), 0xF0);
 }
 
 FPG_INLINE __m128i load_part(const uint8_t *from) {

@@ -14,7 +14,8 @@ typedef struct fpg_architecture {
     int number; // 90 for sm_90
     int shared_kib;
     int processors;
-    double teraflops; // sustained, for 16-bit operands and f32 sums
+    bool has_fast_int8; // twice as fast as the 16-bit types
+    double teraflops;   // sustained, for 16-bit operands and f32 sums
     double gigabytes_per_second;
     double mma_share; // of those flops, that mma.sync reaches
 } fpg_architecture;

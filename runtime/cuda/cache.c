@@ -1,4 +1,4 @@
-// An entry is a cubin, then a checksum that also covers the key. It is published by a rename, so
+// An entry is its bytes, then a checksum that also covers the key. It is published by a rename, so
 // readers see all of it or none.
 #include "cuda/cache.h"
 
@@ -27,10 +27,10 @@ char *fpg_cache_folder(void) {
     return NULL;
 }
 
-static char *path_in(const char *folder, XXH128_hash_t key) {
+static char *path_in(const char *folder, XXH128_hash_t key, const char *kind) {
     char *path = NULL;
-    const bool is_made = folder && asprintf(&path, "%s/%016" PRIx64 "%016" PRIx64 ".kernel", folder,
-                                            key.high64, key.low64) >= 0;
+    const bool is_made = folder && asprintf(&path, "%s/%016" PRIx64 "%016" PRIx64 ".%s", folder,
+                                            key.high64, key.low64, kind) >= 0;
     return is_made ? path : NULL;
 }
 
@@ -47,9 +47,9 @@ static bool is_whole(XXH128_hash_t key, fpg_cubin *entry) {
     return memcmp(&checksum, entry->bytes + entry->count, sizeof checksum) == 0;
 }
 
-bool fpg_cache_read(XXH128_hash_t key, fpg_cubin *cubin) {
+bool fpg_cache_read(XXH128_hash_t key, const char *kind, fpg_cubin *cubin) {
     char *folder = fpg_cache_folder();
-    char *path = path_in(folder, key);
+    char *path = path_in(folder, key, kind);
     const bool exists = path && fpg_read_file(path, LARGEST_ENTRY, &cubin->bytes, &cubin->count);
     const bool is_hit = exists && is_whole(key, cubin);
     if (exists) {
@@ -85,9 +85,9 @@ static bool publish(const char *path, XXH128_hash_t key, const fpg_cubin *cubin)
     return is_published;
 }
 
-fpg_status fpg_cache_write(XXH128_hash_t key, const fpg_cubin *cubin) {
+fpg_status fpg_cache_write(XXH128_hash_t key, const char *kind, const fpg_cubin *cubin) {
     char *folder = fpg_cache_folder();
-    char *path = path_in(folder, key);
+    char *path = path_in(folder, key, kind);
     fpg_status status = FPG_OK;
     if (!path) {
         status = FPG_FAIL(FPG_UNAVAILABLE, "there is no cache folder: set FPGEN_CACHE_DIR");

@@ -1,4 +1,5 @@
-// Cubins on disk. The cache only saves time: whatever goes wrong with it is a miss.
+// Cubins, and the verdicts of their self-checks, on disk. The cache only saves time: whatever goes
+// wrong with it is a miss.
 #pragma once
 
 #include "cuda/nvrtc.h"
@@ -7,5 +8,6 @@
 // NULL if none of them is set.
 char *fpg_cache_folder(void);
 
-bool fpg_cache_read(XXH128_hash_t key, fpg_cubin *cubin);
-fpg_status fpg_cache_write(XXH128_hash_t key, const fpg_cubin *cubin);
+// `kind` is the extension of the entry's file.
+bool fpg_cache_read(XXH128_hash_t key, const char *kind, fpg_cubin *cubin);
+fpg_status fpg_cache_write(XXH128_hash_t key, const char *kind, const fpg_cubin *cubin);

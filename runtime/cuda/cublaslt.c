@@ -157,14 +157,21 @@ fpg_status fpg_lt_choose(void *handle, fpg_lt_descriptors *d, fpg_lt_algorithm *
     return FPG_OK;
 }
 
+bool fpg_lt_accepts(void *handle, fpg_lt_descriptors *d, const fpg_lt_algorithm *algorithm) {
+    fpg_lt_algorithm needs = {0};
+    return opened.check_algorithm(handle, &d->matmul, &d->a, &d->b, &d->c, &d->d, algorithm,
+                                  &needs) == 0 &&
+           needs.state == 0 && needs.workspace_bytes <= FPG_LT_WORKSPACE_BYTES;
+}
+
 fpg_status fpg_lt_launch(const fpg_gpu *gpu, void *handle, const fpg_lt_product *product,
-                         fpg_lt_descriptors *d, const fpg_lt_algorithm *algorithm,
-                         void *workspace) {
+                         fpg_lt_descriptors *d, const fpg_lt_algorithm *algorithm, void *workspace,
+                         size_t workspace_bytes) {
     static const int32_t one = 1; // zero has the same bits in both types
     const fpg_gemm_job *job = &product->job;
     const void *alpha = product->d == FPG_IN_INT32 ? (const void *)&one : &job->alpha.value;
     return check(opened.matmul(handle, &d->matmul, alpha, job->b.data, &d->a, job->a.data, &d->b,
                                &job->beta.value, job->c.data, &d->c, job->d.data, &d->d, algorithm,
-                               workspace, FPG_LT_WORKSPACE_BYTES, gpu->stream),
+                               workspace, workspace_bytes, gpu->stream),
                  "multiply");
 }

@@ -31,6 +31,9 @@ typedef struct fpg_lt_algorithm {
     X(heuristic, cublasLtMatmulAlgoGetHeuristic,                                                \
       (void *handle, void *matmul, void *a, void *b, void *c, void *d, void *preference,        \
        int wanted, fpg_lt_algorithm *algorithms, int *found))                                   \
+    X(check_algorithm, cublasLtMatmulAlgoCheck,                                                 \
+      (void *handle, void *matmul, void *a, void *b, void *c, void *d, const void *algorithm,   \
+       fpg_lt_algorithm *result))                                                               \
     X(matmul, cublasLtMatmul,                                                                   \
       (void *handle, void *matmul, const void *alpha, const void *a, void *a_layout,            \
        const void *b, void *b_layout, const void *beta, const void *c, void *c_layout, void *d, \
@@ -68,7 +71,8 @@ enum {
 };
 
 enum {
-    FPG_LT_WORKSPACE_BYTES = 31 << 20 // so that a panel of sums beside it stays under 64 MiB
+    FPG_LT_WORKSPACE_BYTES = 31 << 20, // so that a panel of sums beside it stays under 64 MiB
+    FPG_LT_MAX_BATCHES = 65535 // some of its kernels give the batches to a grid's third side
 };
 
 typedef struct fpg_lt {
@@ -105,6 +109,10 @@ fpg_status fpg_lt_describe(const fpg_lt_product *product, fpg_lt_descriptors *ou
 fpg_status fpg_lt_choose(void *handle, fpg_lt_descriptors *descriptors,
                          fpg_lt_algorithm *algorithm);
 
+// Whether an algorithm that was chosen for another shape can compute this product.
+bool fpg_lt_accepts(void *handle, fpg_lt_descriptors *descriptors,
+                    const fpg_lt_algorithm *algorithm);
+
 fpg_status fpg_lt_launch(const fpg_gpu *gpu, void *handle, const fpg_lt_product *product,
                          fpg_lt_descriptors *descriptors, const fpg_lt_algorithm *algorithm,
-                         void *workspace);
+                         void *workspace, size_t workspace_bytes);

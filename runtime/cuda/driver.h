@@ -24,9 +24,12 @@
     X(stream_wait, cuStreamSynchronize, (fpg_stream stream))                                       \
     X(stream_context, cuStreamGetCtx, (fpg_stream stream, void **context))                         \
     X(stream_capturing, cuStreamIsCapturing, (fpg_stream stream, int *status))                     \
+    X(swap_capture_mode, cuThreadExchangeStreamCaptureMode, (int *mode))                           \
     X(allocate, cuMemAlloc_v2, (void **memory, size_t bytes))                                      \
     X(release, cuMemFree_v2, (void *memory))                                                       \
     X(copy, cuMemcpyAsync, (void *to, const void *from, size_t bytes, fpg_stream stream))          \
+    X(fill_bytes, cuMemsetD8Async,                                                                 \
+      (void *to, unsigned char byte, size_t count, fpg_stream stream))                             \
     X(fill_words, cuMemsetD32Async, (void *to, unsigned word, size_t count, fpg_stream stream))    \
     X(pointer_attribute, cuPointerGetAttribute, (void *value, int attribute, const void *pointer)) \
     X(module_load, cuModuleLoadData, (void **module, const void *image))                           \
@@ -51,6 +54,8 @@
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)        \
     X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                    \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                         \
+    X(CU_STREAM_NON_BLOCKING, 1)                                 \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                          \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                         \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                         \

@@ -44,54 +44,56 @@ static fpg_status check_pointers(const fpg_gpu *gpu, const fpg_gemm_call *call) 
     return FPG_OK;
 }
 
-// The best schedule that fits the workspace, and that cuBLASLt does not refuse.
-static fpg_status choose(const fpg_setting *setting, const fpg_gemm_call *call,
-                         fpg_vendor_gemm *vendor, fpg_schedule *chosen) {
-    fpg_schedule schedules[FPG_MOST_METHODS];
-    const int count = fpg_rank_schedules(setting, call, schedules);
-    const char *why = "cuBLASLt would need more workspace than the plan has";
-    for (int i = 0; i < count; i++) {
-        *chosen = schedules[i];
-        if (i > 0) {
-            fpg_log_schedule(chosen, why);
-        }
-        if (chosen->method->engine != FPG_BY_VENDOR ||
-            fpg_vendor_gemm_check(vendor, chosen) == FPG_OK) {
-            return FPG_OK;
-        }
-        why = fpg_last_error();
-    }
-    return FPG_FAIL(FPG_UNSUPPORTED, "no method of the plan takes this run: %s", why);
-}
-
-static fpg_status launch(const fpg_setting *setting, const fpg_gemm_call *call,
-                         fpg_vendor_gemm *vendor, const fpg_schedule *schedule) {
-    const fpg_gpu *gpu = setting->gpu;
-    FPG_TRY(fpg_stage_operands(gpu, setting->family, schedule->method, call, &schedule->staged));
+static fpg_status launch(const fpg_gpu *gpu, const fpg_gpu_gemm *plan, const fpg_gemm_call *call,
+                         const fpg_schedule *schedule, bool may_ask, bool *has_written) {
+    const fpg_family *family = &plan->family;
+    FPG_TRY(fpg_stage_operands(gpu, family, schedule->method, call, &schedule->staged));
     FPG_TRY(schedule->method->engine == FPG_BY_VENDOR
-                ? fpg_vendor_gemm_launch(gpu, setting->family, vendor, schedule)
-                : fpg_own_gemm_launch(gpu, setting->family, schedule));
+                ? fpg_vendor_gemm_launch(gpu, family, &plan->vendor, schedule, may_ask, has_written)
+                : fpg_own_gemm_launch(gpu, family, schedule));
     fpg_gemm_job direct = call->job;
     direct.extremes = schedule->staged.call.job.extremes;
-    return direct.extremes ? fpg_launch(gpu, &setting->family->direct,
+    return direct.extremes ? fpg_launch(gpu, &family->direct,
                                         fpg_direct_grid(direct.shape, LONGEST_DIRECT_GRID), &direct)
                            : FPG_OK;
 }
 
+// Takes the best schedule that fits the workspace, and the next if cuBLASLt refuses or fails.
+// Inside a graph capture, cuBLASLt's heuristic is the last resort.
+static fpg_status launch_best(const fpg_gpu *gpu, const fpg_gpu_gemm *plan,
+                              const fpg_gemm_call *call, bool *has_written) {
+    const fpg_setting setting = {gpu, &plan->family, &plan->pins, plan->workspace_bytes};
+    fpg_schedule schedules[FPG_MOST_METHODS];
+    const int count = fpg_rank_schedules(&setting, call, schedules);
+    if (count == 0) {
+        return FPG_FAIL(FPG_UNSUPPORTED, "no kernel of the plan takes this run in its workspace");
+    }
+    for (const fpg_schedule *s = schedules;; s++) {
+        const bool is_vendor = s->method->engine == FPG_BY_VENDOR;
+        const bool is_last = s == schedules + count - 1;
+        const bool may_ask = is_vendor && (is_last || !fpg_is_capturing(gpu));
+        const fpg_status status = launch(gpu, plan, call, s, may_ask, has_written);
+        const bool has_lost_c = *has_written && call->job.c.data == call->job.d.data;
+        if (status == FPG_OK || !is_vendor || is_last || has_lost_c) {
+            return status;
+        }
+        fpg_log_schedule(s + 1, fpg_last_error());
+    }
+}
+
+// A run that no schedule takes whole goes a batch at a time.
 static fpg_status multiply(const fpg_gpu *gpu, const fpg_gpu_gemm *plan,
                            const fpg_gemm_call *call) {
-    const fpg_setting setting = {gpu, &plan->family, &plan->pins, plan->workspace_bytes};
     const fpg_shape d = call->job.shape;
-    fpg_vendor_gemm vendor = plan->vendor;
-    fpg_schedule schedule;
-    if (choose(&setting, call, &vendor, &schedule) == FPG_OK) {
-        return launch(&setting, call, &vendor, &schedule);
+    bool has_written = false;
+    const fpg_status status = launch_best(gpu, plan, call, &has_written);
+    if (status != FPG_UNSUPPORTED || has_written || d.batches == 1) {
+        return status;
     }
     for (int64_t batch = 0; batch < d.batches; batch++) {
         const fpg_gemm_call part =
             fpg_gemm_part(call, (fpg_origin){.batch = batch}, (fpg_shape){1, d.rows, d.columns});
-        FPG_TRY(choose(&setting, &part, &vendor, &schedule));
-        FPG_TRY(launch(&setting, &part, &vendor, &schedule));
+        FPG_TRY(launch_best(gpu, plan, &part, &(bool){false}));
     }
     return FPG_OK;
 }

@@ -96,13 +96,26 @@ fpg_status fpg_in_context(const fpg_gpu *gpu, fpg_gpu_work *work, void *argument
     return status;
 }
 
+fpg_status fpg_outside_capture(const fpg_gpu *gpu, fpg_gpu_work *work, void *argument) {
+    int mode = FPG_CU_STREAM_CAPTURE_MODE_RELAXED;
+    FPG_TRY(fpg_driver_check(gpu->driver->swap_capture_mode(&mode), "set the capture mode"));
+    const fpg_status status = fpg_in_context(gpu, work, argument);
+    gpu->driver->swap_capture_mode(&mode);
+    return status;
+}
+
+bool fpg_is_capturing(const fpg_gpu *gpu) {
+    int status = 0;
+    return gpu->driver->stream_capturing(gpu->stream, &status) == 0 && status != 0;
+}
+
+// What a graph allocates is not mapped until the graph runs.
 fpg_status fpg_check_reachable(const fpg_gpu *gpu, const void *pointer, const char *what) {
     const fpg_driver *driver = gpu->driver;
     void *mapped = NULL;
-    int capturing = 0; // what a graph allocates is not mapped until the graph runs
     if (!pointer || gpu->reads_host_memory ||
         driver->pointer_attribute(&mapped, FPG_CU_POINTER_ATTRIBUTE_DEVICE_POINTER, pointer) == 0 ||
-        (driver->stream_capturing(gpu->stream, &capturing) == 0 && capturing)) {
+        fpg_is_capturing(gpu)) {
         return FPG_OK;
     }
     return FPG_INVALID("%s is not in memory that this GPU can reach; see fpg_alloc and fpg_copy",

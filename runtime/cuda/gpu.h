@@ -25,5 +25,12 @@ fpg_status fpg_on_gpu(fpg_stream stream, fpg_gpu_work *work, void *argument);
 // Does the work in the context of a GPU that an earlier call met, from any thread.
 fpg_status fpg_in_context(const fpg_gpu *gpu, fpg_gpu_work *work, void *argument);
 
+// Does work that is no part of any CUDA graph. While a graph is being captured, on any thread, a
+// call that allocates, frees or waits would otherwise fail and invalidate the capture.
+fpg_status fpg_outside_capture(const fpg_gpu *gpu, fpg_gpu_work *work, void *argument);
+
+// Whether the GPU's stream is being captured into a graph.
+bool fpg_is_capturing(const fpg_gpu *gpu);
+
 // Refuses memory that a kernel could not reach, since the fault would ruin the whole context.
 fpg_status fpg_check_reachable(const fpg_gpu *gpu, const void *pointer, const char *what);

@@ -6,7 +6,10 @@
 
 #include "core/table.h"
 #include "cuda/cache.h"
+#include "cuda/jit/target.h"
 #include "cuda/source.h"
+
+#define KIND "kernel" // of the cache's entries
 
 typedef struct {
     XXH128_hash_t text;
@@ -38,9 +41,9 @@ static fpg_status compile(const char *source, const char *architecture, fpg_cubi
 static fpg_status fill_cache(const char *source, const char *architecture, XXH128_hash_t key) {
     fpg_cubin cubin = {0};
     fpg_status status = FPG_OK;
-    if (!fpg_cache_read(key, &cubin)) {
+    if (!fpg_cache_read(key, KIND, &cubin)) {
         FPG_TRY(compile(source, architecture, &cubin));
-        status = fpg_cache_write(key, &cubin);
+        status = fpg_cache_write(key, KIND, &cubin);
     }
     free(cubin.bytes);
     return status;
@@ -49,11 +52,11 @@ static fpg_status fill_cache(const char *source, const char *architecture, XXH12
 static fpg_status load_module(const fpg_gpu *gpu, const char *source, const char *architecture,
                               XXH128_hash_t key, void **module) {
     fpg_cubin cubin = {0};
-    if (fpg_cache_read(key, &cubin) && load_cubin(gpu, &cubin, module) == FPG_OK) {
+    if (fpg_cache_read(key, KIND, &cubin) && load_cubin(gpu, &cubin, module) == FPG_OK) {
         return FPG_OK;
     }
     FPG_TRY(compile(source, architecture, &cubin));
-    if (fpg_cache_write(key, &cubin) != FPG_OK) {
+    if (fpg_cache_write(key, KIND, &cubin) != FPG_OK) {
         fpg_log("%s", fpg_last_error());
     }
     return load_cubin(gpu, &cubin, module);
@@ -85,11 +88,10 @@ static fpg_status load(const fpg_gpu *gpu, const char *source, const char *archi
 
 static fpg_status find_or_load(const fpg_gpu *gpu, const char *source, fpg_kernel *kernel) {
     static const kernel_slot empty = {.loading = PTHREAD_MUTEX_INITIALIZER};
-    char architecture[16];
-    snprintf(architecture, sizeof architecture, "sm_%d%s", gpu->architecture,
-             gpu->architecture >= 90 ? "a" : ""); // with what only this architecture has
-    kernel_key key = {.context = gpu->context};
-    FPG_TRY(fpg_compile_key(source, architecture, &key.text));
+    fpg_target target;
+    FPG_TRY(fpg_choose_target(gpu->architecture, &target));
+    FPG_TRY(fpg_compile_key(source, target.name, &kernel->key));
+    const kernel_key key = {kernel->key, gpu->context};
     kernel_slot *slot =
         (kernel_slot *)fpg_table_add(&kernels, &key, sizeof key, &empty, sizeof empty);
     if (!slot) {
@@ -98,7 +100,7 @@ static fpg_status find_or_load(const fpg_gpu *gpu, const char *source, fpg_kerne
     pthread_mutex_lock(&slot->loading);
     kernel->function = slot->function;
     const fpg_status status =
-        slot->is_ready ? FPG_OK : load(gpu, source, architecture, key.text, kernel);
+        slot->is_ready ? FPG_OK : load(gpu, source, target.name, key.text, kernel);
     slot->is_ready = status == FPG_OK;
     slot->function = kernel->function;
     pthread_mutex_unlock(&slot->loading);
@@ -107,7 +109,7 @@ static fpg_status find_or_load(const fpg_gpu *gpu, const char *source, fpg_kerne
 
 fpg_status fpg_load_kernel(const fpg_gpu *gpu, char *source, int threads, int shared_bytes,
                            fpg_kernel *kernel) {
-    *kernel = (fpg_kernel){NULL, threads, shared_bytes};
+    *kernel = (fpg_kernel){.threads = threads, .shared_bytes = shared_bytes};
     const fpg_status status = find_or_load(gpu, source, kernel);
     free(source);
     return status;

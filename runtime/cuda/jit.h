@@ -1,6 +1,8 @@
 // From CUDA text to a kernel that is loaded in a context, and its launch.
 #pragma once
 
+#include <xxhash.h>
+
 #include "cuda/gpu.h"
 #include "geometry.h"
 
@@ -8,6 +10,7 @@ typedef struct fpg_kernel {
     void *function; // NULL where there is no kernel
     int threads;
     int shared_bytes;
+    XXH128_hash_t key; // in the cache
 } fpg_kernel;
 
 // Looks in memory, then on disk, and only then compiles. Frees `source`.

@@ -64,8 +64,9 @@ static fpg_status choose_carriers(const listing *l, unsigned kinds, bool promote
 }
 
 unsigned fpg_vendor_kinds(int architecture) {
-    return (architecture >= FPG_OLDEST_FOR_MMA ? FPG_MMA_KINDS | FPG_KIND(FPG_IN_INT8)
-                                               : FPG_KIND(FPG_IN_FP16)) |
+    const unsigned int8 =
+        fpg_nearest_architecture(architecture)->has_fast_int8 ? FPG_KIND(FPG_IN_INT8) : 0;
+    return (architecture >= FPG_OLDEST_FOR_MMA ? FPG_MMA_KINDS | int8 : FPG_KIND(FPG_IN_FP16)) |
            (architecture >= FPG_OLDEST_FOR_FP8 ? FPG_FP8_KINDS : 0);
 }
 

@@ -24,6 +24,7 @@ typedef struct fpg_pins {
     unsigned engines;
     int tile_rows, tile_columns;
     int splits;
+    int clusters;         // at most, in a persistent grid
     int64_t panel_floats; // at least 128 x 128
 } fpg_pins;
 
@@ -32,7 +33,7 @@ typedef struct fpg_method {
     fpg_carriers carriers;
     fpg_tiling tiling;
     bool turns_a, turns_b; // the engine needs the operand K-major, and it is not
-    bool is_dropped;       // it cannot take the plan's largest product
+    bool is_dropped;       // it cannot take the plan's largest product, or failed its self-check
     fpg_kernel kernel;
     fpg_gpu_cast stage_a, stage_b;
 } fpg_method;

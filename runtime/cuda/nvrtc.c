@@ -30,6 +30,14 @@ static void open_builtins(void) {
     }
 }
 
+static void list_architectures(void) {
+    int count = 0;
+    if (opened.count_architectures(&count) == 0 && count <= FPG_MAX_NVRTC_ARCHITECTURES &&
+        opened.list_architectures(opened.architectures) == 0) {
+        opened.architecture_count = count;
+    }
+}
+
 static void open_nvrtc(void) {
 #define SYMBOL(member, symbol, parameters) {#symbol, offsetof(fpg_nvrtc, member)},
     static const fpg_symbol symbols[] = {FPG_NVRTC_FUNCTIONS(SYMBOL)};
@@ -40,6 +48,7 @@ static void open_nvrtc(void) {
                        "libnvrtc.so on LD_LIBRARY_PATH");
     if (status == FPG_OK) {
         opened.version(&opened.major, &opened.minor);
+        list_architectures();
         open_builtins();
     }
 }
@@ -63,13 +72,16 @@ static int create_program(const char *source, void **program) {
     return opened.create(program, source, "fpgen.cu", count, texts, names);
 }
 
-// What goes into the cache must not depend on the caller's floating-point mode.
+// What goes into the cache must not depend on the caller's floating-point mode. From 12.9, NVRTC
+// has a disk cache of its own, which would keep a second copy and hide the time of a first use.
 static int compile_program(void *program, const char *architecture) {
     char target[64];
     snprintf(target, sizeof target, "--gpu-architecture=%s", architecture);
-    const char *const options[] = {target, fixed_options[0], fixed_options[1], fixed_options[2]};
+    const char *const options[] = {target, fixed_options[0], fixed_options[1], fixed_options[2],
+                                   "--no-cache"};
+    const bool has_cache = opened.major > 12 || opened.minor >= 9;
     const fenv_t theirs = fpg_use_default_environment();
-    const int result = opened.compile(program, FPG_COUNT(options), options);
+    const int result = opened.compile(program, (int)FPG_COUNT(options) - !has_cache, options);
     fesetenv(&theirs);
     return result;
 }
@@ -83,13 +95,16 @@ static char *read_log(void *program) {
     return log;
 }
 
-static fpg_status read_cubin(void *program, fpg_cubin *cubin) {
-    const bool exists = opened.cubin_size(program, &cubin->count) == 0 && cubin->count > 0;
+static fpg_status read_cubin(void *program, const char *architecture, fpg_cubin *cubin) {
+    const bool is_ptx = strncmp(architecture, "compute_", strlen("compute_")) == 0;
+    const bool exists =
+        (is_ptx ? opened.ptx_size : opened.cubin_size)(program, &cubin->count) == 0 &&
+        cubin->count > 0;
     cubin->bytes = exists ? malloc(cubin->count) : NULL;
-    if (!cubin->bytes || opened.cubin(program, cubin->bytes) != 0) {
+    if (!cubin->bytes || (is_ptx ? opened.ptx : opened.cubin)(program, cubin->bytes) != 0) {
         free(cubin->bytes);
         cubin->bytes = NULL;
-        return FPG_FAIL(FPG_DEVICE_ERROR, "NVRTC's cubin could not be read");
+        return FPG_FAIL(FPG_DEVICE_ERROR, "NVRTC's output could not be read");
     }
     return FPG_OK;
 }
@@ -106,7 +121,7 @@ fpg_status fpg_compile(const char *source, const char *architecture, fpg_cubin *
     char *log = read_log(program);
     const fpg_status status =
         result == 0
-            ? read_cubin(program, cubin)
+            ? read_cubin(program, architecture, cubin)
             : FPG_FAIL(FPG_DEVICE_ERROR, "NVRTC %d.%d failed to compile for %s (error %d): %s",
                        nvrtc->major, nvrtc->minor, architecture, result, log ? log : "");
     nvrtc->destroy(&program);

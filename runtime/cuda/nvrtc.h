@@ -8,6 +8,8 @@
 // As in driver.h. All return an nvrtcResult.
 #define FPG_NVRTC_FUNCTIONS(X)                                                                     \
     X(version, nvrtcVersion, (int *major, int *minor))                                             \
+    X(count_architectures, nvrtcGetNumSupportedArchs, (int *count))                                \
+    X(list_architectures, nvrtcGetSupportedArchs, (int *architectures))                            \
     X(create, nvrtcCreateProgram,                                                                  \
       (void **program, const char *source, const char *name, int header_count,                     \
        const char *const *headers, const char *const *header_names))                               \
@@ -16,11 +18,19 @@
     X(log_size, nvrtcGetProgramLogSize, (void *program, size_t *bytes))                            \
     X(log, nvrtcGetProgramLog, (void *program, char *log))                                         \
     X(cubin_size, nvrtcGetCUBINSize, (void *program, size_t *bytes))                               \
-    X(cubin, nvrtcGetCUBIN, (void *program, char *cubin))
+    X(cubin, nvrtcGetCUBIN, (void *program, char *cubin))                                          \
+    X(ptx_size, nvrtcGetPTXSize, (void *program, size_t *bytes))                                   \
+    X(ptx, nvrtcGetPTX, (void *program, char *ptx))
+
+enum {
+    FPG_MAX_NVRTC_ARCHITECTURES = 128
+};
 
 typedef struct fpg_nvrtc {
     fpg_library library;
     int major, minor;
+    int architectures[FPG_MAX_NVRTC_ARCHITECTURES]; // that it compiles for: 90 for sm_90
+    int architecture_count;
     FPG_NVRTC_FUNCTIONS(FPG_DECLARE_FUNCTION)
 } fpg_nvrtc;
 
@@ -31,8 +41,9 @@ typedef struct fpg_cubin {
     size_t count;
 } fpg_cubin;
 
-// `architecture` is a name such as "sm_90". `report`, unless NULL, takes the compiler's log, with
-// what ptxas says of registers and spills, and the caller frees it.
+// `architecture` is a name such as "sm_90", or "compute_90" for PTX in place of a cubin. `report`,
+// unless NULL, takes the compiler's log, with what ptxas says of registers and spills, and the
+// caller frees it.
 fpg_status fpg_compile(const char *source, const char *architecture, fpg_cubin *cubin,
                        char **report);
 

@@ -31,9 +31,7 @@ static fpg_status launch_divided(const fpg_gpu *gpu, const fpg_schedule *schedul
         FPG_TRY(fpg_encode_map(gpu, &gemm->d, call->formats.d, gemm->shape, FPG_OUTBOX_ROWS,
                                &job.d_map));
     }
-    const int cluster = method->tiling.cluster;
-    const int64_t clusters = fpg_smaller(job.division.items, gpu->processors / cluster);
-    return fpg_launch(gpu, &method->kernel, (fpg_grid){(uint32_t)(clusters * cluster), 1, 1}, &job);
+    return fpg_launch(gpu, &method->kernel, (fpg_grid){schedule->blocks, 1, 1}, &job);
 }
 
 fpg_status fpg_own_gemm_launch(const fpg_gpu *gpu, const fpg_family *family,

@@ -44,21 +44,36 @@ static size_t last_resort_bytes(fpg_setting setting, const fpg_gemm_call *call) 
     return count ? least : 0;
 }
 
-// Enough for the best schedule at a spread of sizes, and for some schedule at every size.
-static size_t workspace_for(const fpg_setting *setting, const fpg_gemm_call *call) {
-    size_t most = last_resort_bytes(*setting, call);
+// 1024, 768, 512, 384 and so on, down to 1 and then 0.
+static int64_t next_smaller(int64_t m) {
+    const int64_t power = INT64_C(1) << (63 - __builtin_clzll((uint64_t)m));
+    return m > power + power / 2 ? power + power / 2 : m > power ? power : m * 3 / 4;
+}
+
+// A run may be smaller than the plan's largest product. This goes through a spread of sizes, to
+// choose cuBLASLt's algorithms and to find a workspace that is enough for the best schedule at each
+// of them, and for some schedule at every size.
+static void prepare_smaller_runs(const fpg_setting *setting, const fpg_gemm_call *call,
+                                 fpg_gpu_gemm *plan) {
+    plan->workspace_bytes = last_resort_bytes(*setting, call);
     for (int is_single = 0; is_single <= (call->job.shape.batches > 1); is_single++) {
         fpg_gemm_call smaller = *call;
         fpg_shape *shape = &smaller.job.shape;
         shape->batches = is_single ? 1 : shape->batches;
-        for (int64_t *m = call->is_transposed ? &shape->columns : &shape->rows; *m > 0; *m /= 2) {
+        for (int64_t *m = call->is_transposed ? &shape->columns : &shape->rows; *m > 0;
+             *m = next_smaller(*m)) {
             fpg_schedule best[FPG_MOST_METHODS];
-            if (fpg_rank_schedules(setting, &smaller, best) && best->staged.used_bytes > most) {
-                most = best->staged.used_bytes;
+            if (fpg_rank_schedules(setting, &smaller, best) == 0) {
+                continue;
+            }
+            if (best->staged.used_bytes > plan->workspace_bytes) {
+                plan->workspace_bytes = best->staged.used_bytes;
+            }
+            if (best->method->engine == FPG_BY_VENDOR) { // a run copes if there is no algorithm
+                fpg_vendor_gemm_plan(&plan->vendor, best);
             }
         }
     }
-    return most;
 }
 
 static fpg_status try_method(const fpg_setting *setting, const fpg_method *method,
@@ -67,7 +82,7 @@ static fpg_status try_method(const fpg_setting *setting, const fpg_method *metho
     if (!fpg_find_schedule(setting, method, call, &schedule)) {
         return FPG_FAIL(FPG_UNSUPPORTED, "no kernel of those asked for takes this product");
     }
-    return method->engine == FPG_BY_VENDOR ? fpg_vendor_gemm_check(vendor, &schedule) : FPG_OK;
+    return method->engine == FPG_BY_VENDOR ? fpg_vendor_gemm_plan(vendor, &schedule) : FPG_OK;
 }
 
 // Fails if that leaves none of `engines`. cuBLASLt keeps only its fastest carrier, which bounds the
@@ -102,7 +117,8 @@ static void report(const fpg_setting *setting, const planning *p, const char *wh
     fpg_gemm_choice *choice = p->choice;
     choice->route =
         schedules->method->engine == FPG_BY_VENDOR ? FPG_ROUTE_VENDOR : FPG_ROUTE_GENERATED;
-    choice->workspace_bytes = p->plan->workspace_bytes = workspace_for(setting, p->call);
+    prepare_smaller_runs(setting, p->call, p->plan);
+    choice->workspace_bytes = p->plan->workspace_bytes;
     choice->error_bound = error_bound_of(setting->family, p->call);
     fpg_explain_schedules(schedules, count, why, choice->reason, sizeof choice->reason);
 }
@@ -170,6 +186,17 @@ fpg_status fpg_gpu_gemm_plan(const fpg_gemm_call *call, fpg_route route, const f
     planning p = {call, route, plan, choice};
     plan->pins = *pins;
     return fpg_on_gpu(call->stream, plan_on, &p);
+}
+
+fpg_status fpg_gpu_gemm_replan(const fpg_gpu *gpu, const fpg_gemm_call *call, const char *why,
+                               fpg_gpu_gemm *plan, fpg_gemm_choice *choice) {
+    const fpg_setting setting = unlimited(gpu, plan);
+    fpg_schedule schedules[FPG_MOST_METHODS];
+    if (fpg_rank_schedules(&setting, call, schedules) == 0) {
+        return FPG_FAIL(FPG_DEVICE_ERROR, "%s, and no other kernel takes this product", why);
+    }
+    report(&setting, &(planning){.call = call, .plan = plan, .choice = choice}, why);
+    return FPG_OK;
 }
 
 fpg_status fpg_gpu_gemm_preload(const fpg_gpu *gpu, const fpg_gemm_call *call) {

@@ -2,21 +2,16 @@
 
 #include <stdio.h>
 
-typedef struct {
-    char text[128];
-} phrase;
-
-static phrase name_of(const fpg_schedule *schedule) {
+fpg_phrase fpg_method_name(const fpg_method *method) {
     static const char *const kernels[] = {
         [FPG_BY_MMA] = "mma.sync kernel",
         [FPG_BY_WGMMA] = "wgmma kernel",
         [FPG_BY_PACKED_MMA] = "mma.sync kernel for packed weights",
         [FPG_BY_PACKED_WGMMA] = "wgmma kernel for packed weights",
     };
-    const fpg_method *method = schedule->method;
     const char *a = method->carriers.a.carrier->description.name;
     const char *b = method->carriers.b.carrier->description.name;
-    phrase name;
+    fpg_phrase name;
     if (method->engine == FPG_BY_VENDOR) {
         snprintf(name.text, sizeof name.text, "cuBLASLt in %.4s x %.4s", a, b);
     } else {
@@ -26,10 +21,10 @@ static phrase name_of(const fpg_schedule *schedule) {
     return name;
 }
 
-static phrase finish_of(const fpg_schedule *schedule) {
-    phrase finish = {"writing D itself"};
+static fpg_phrase finish_of(const fpg_schedule *schedule) {
+    fpg_phrase finish = {"writing D itself"};
     if (schedule->finishes_apart && schedule->method->engine == FPG_BY_VENDOR) {
-        finish = (phrase){"with fpgen's epilogue"};
+        finish = (fpg_phrase){"with fpgen's epilogue"};
     } else if (schedule->finishes_apart) {
         snprintf(finish.text, sizeof finish.text, "with K in %d parts",
                  schedule->staged.call.job.splits);
@@ -37,11 +32,11 @@ static phrase finish_of(const fpg_schedule *schedule) {
     return finish;
 }
 
-static phrase scaling_of(const fpg_carriers *carriers) {
+static fpg_phrase scaling_of(const fpg_carriers *carriers) {
     static const char *const places[] = {"", "in the epilogue", "at promotion", "while decoding"};
     const fpg_scale_place a = carriers->a.place;
     const fpg_scale_place b = carriers->b.place;
-    phrase scaling = {""};
+    fpg_phrase scaling = {""};
     if (a || b) {
         const bool differ = a && b && a != b;
         snprintf(scaling.text, sizeof scaling.text, "with scales applied %s%s%s, ",
@@ -61,18 +56,19 @@ void fpg_explain_schedules(const fpg_schedule *schedules, int count, const char 
     const bool is_swapped = staged->call.is_transposed;
     size_t length = (size_t)snprintf(
         text, bytes, "%s, on %s, %s%s: %.400s. The cost model gives it %.1f us",
-        name_of(schedules).text,
+        fpg_method_name(schedules->method).text,
         carriers->a.is_rounded || carriers->b.is_rounded
             ? "operands rounded to fit"
             : operands[is_swapped ? staged->stages_b : staged->stages_a]
                       [is_swapped ? staged->stages_a : staged->stages_b],
         scaling_of(carriers).text, finish_of(schedules).text, why, 1e6 * schedules->seconds);
     for (int i = 1; i < count && length < bytes; i++) {
-        length += (size_t)snprintf(text + length, bytes - length, "; %s, %.1f us",
-                                   name_of(&schedules[i]).text, 1e6 * schedules[i].seconds);
+        length +=
+            (size_t)snprintf(text + length, bytes - length, "; %s, %.1f us",
+                             fpg_method_name(schedules[i].method).text, 1e6 * schedules[i].seconds);
     }
 }
 
 void fpg_log_schedule(const fpg_schedule *schedule, const char *why) {
-    fpg_log("%s takes a run: %s", name_of(schedule).text, why);
+    fpg_log("%s takes a run: %s", fpg_method_name(schedule->method).text, why);
 }

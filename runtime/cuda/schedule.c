@@ -61,7 +61,8 @@ static bool suits_vendor(const fpg_method *method, const fpg_gemm_call *call) {
 
 static void arrange_vendor(const fpg_pins *pins, fpg_schedule *s) {
     fpg_gemm_call *call = &s->staged.call;
-    const fpg_shape d = call->job.shape;
+    fpg_shape d = call->job.shape;
+    d.batches = fpg_smaller(d.batches, FPG_LT_MAX_BATCHES);
     s->finishes_apart = !vendor_writes_d(call, &s->method->carriers);
     s->panel = d;
     if (s->finishes_apart) {
@@ -136,6 +137,10 @@ static bool divide_best(const fpg_setting *setting, const fpg_gemm_call *call, f
             break;
         }
     }
+    const int cluster = best->method->tiling.cluster;
+    const int clusters =
+        setting->pins->clusters ? setting->pins->clusters : setting->gpu->processors / cluster;
+    best->blocks = (uint32_t)(cluster * fpg_smaller(best->division.items, clusters));
     return is_found;
 }
 

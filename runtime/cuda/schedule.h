@@ -12,6 +12,7 @@ typedef struct fpg_schedule {
     fpg_staged_call staged;
     bool finishes_apart;   // f32 sums go through the workspace to the epilogue kernel
     fpg_division division; // for the engines that can split K
+    uint32_t blocks;       // of their persistent grid
     fpg_shape panel;       // of D, that cuBLASLt computes at a time
     double seconds;        // by the cost model
 } fpg_schedule;

@@ -131,15 +131,15 @@ static void check_cast(const recipe *r, numbers n, fpg_held source, fpg_held res
         cast_in_odd_environment(&paths[p], &source, &result, &options);
         for (int64_t i = 0; i < count; i++) {
             if (word_at(t, i) != wanted[i]) {
-                fail_msg("%s to %s with parts %u on %s: element %" PRId64 " of %" PRId64
-                         " x %" PRId64 " x %" PRId64 " is 0x%" PRIX64 ", not 0x%" PRIX64,
-                         r->from->description.name, r->to->description.name, r->parts,
-                         paths[p].name, i, t->batches, t->rows, t->columns, word_at(t, i),
-                         wanted[i]);
+                report_fault("%s to %s with parts %u on %s: element %" PRId64 " of %" PRId64
+                             " x %" PRId64 " x %" PRId64 " is 0x%" PRIX64 ", not 0x%" PRIX64,
+                             r->from->description.name, r->to->description.name, r->parts,
+                             paths[p].name, i, t->batches, t->rows, t->columns, word_at(t, i),
+                             wanted[i]);
             }
         }
-        assert_int_equal(bits_of(n.amax), bits_of(amax));
-        assert_true(is_untouched_outside(&result));
+        report_unless_equal(bits_of(n.amax), bits_of(amax));
+        report_unless(is_untouched_outside(&result));
         memcpy(result.block, before, result.bytes);
     }
     free(wanted);

@@ -25,7 +25,7 @@ static void expect_word(const fpg_format *from, uint64_t input, const fpg_format
         }
         MUST(fpg_cast_on(&paths[p], &source, &result, NULL));
         for (int64_t i = 0; i < COPIES; i++) {
-            assert_int_equal(fpg_reference_word(&result.tensor, 0, 0, i), wanted);
+            report_unless_equal(fpg_reference_word(&result.tensor, 0, 0, i), wanted);
         }
         free(source.block);
         free(result.block);

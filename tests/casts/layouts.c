@@ -20,7 +20,7 @@ static void check_cast(fpg_held source, fpg_held result, uint64_t *state) {
     for (size_t p = 0, count = test_paths(paths); p < count; p++) {
         memset(result.block, 0x7F, result.bytes);
         MUST(fpg_cast_on(&paths[p], &source, &result, &options));
-        assert_true(is_untouched_outside(&result));
+        report_unless(is_untouched_outside(&result));
         for (int64_t i = 0; i < t->batches * t->rows * t->columns; i++) {
             const int64_t batch = i / t->columns / t->rows;
             const int64_t row = i / t->columns % t->rows;
@@ -29,10 +29,10 @@ static void check_cast(fpg_held source, fpg_held result, uint64_t *state) {
                 fpg_reference_random(options.seed, options.offset + (uint64_t)i);
             if (fpg_reference_word(t, batch, row, i % t->columns) !=
                 fpg_reference_convert(source.tensor.format, t->format, word, random)) {
-                fail_msg("%s to %s on %s: element %" PRId64 " of %" PRId64 " x %" PRId64
-                         " x %" PRId64 " is wrong",
-                         source.tensor.format->description.name, t->format->description.name,
-                         paths[p].name, i, t->batches, t->rows, t->columns);
+                report_fault("%s to %s on %s: element %" PRId64 " of %" PRId64 " x %" PRId64
+                             " x %" PRId64 " is wrong",
+                             source.tensor.format->description.name, t->format->description.name,
+                             paths[p].name, i, t->batches, t->rows, t->columns);
             }
         }
     }

@@ -6,6 +6,7 @@
 #include <fenv.h>
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -165,10 +166,52 @@ static void check_decoding(const fpg_format *format) {
     free(expected.block);
 }
 
+// Every value and threshold with its neighbours, and both ends of some buckets. Each input fills a
+// vector, so that none follows a neighbour from a crowded bucket onto the slow path.
+static void check_thresholds(const fpg_format *format) {
+    enum {
+        COPIES = 16,
+        EDGES = 64
+    };
+    static uint64_t inputs[10 * FPG_LONGEST_TABLE + 4 * EDGES];
+    const fpg_codec *f = &format->codec;
+    const fpg_buckets *b = &format->shortcuts.encoding.buckets;
+    size_t count = 0;
+    for (uint32_t i = 0; i < 10 * (f->max_code + 1); i++) {
+        float values[2];
+        memcpy(&values[0], &f->lookup[i / 10], sizeof(float));
+        memcpy(&values[1], &f->lookup[i / 10 - (i >= 10)], sizeof(float));
+        const float centre = i % 2 ? values[0] : (float)(((double)values[0] + values[1]) / 2);
+        uint32_t bits = 0;
+        memcpy(&bits, &centre, sizeof bits);
+        const int64_t magnitude = (int64_t)(bits & INT32_MAX) + i / 2 % 5 - 2;
+        inputs[count++] = ((bits & 0x80000000u) ^ (uint32_t)(magnitude < 0) << 31) |
+                          (uint32_t)fpg_smaller(llabs(magnitude), 0x7F800000);
+    }
+    const uint32_t last = (b->most - b->least) >> b->shift;
+    for (uint32_t i = 0; b->entries && i < 4 * EDGES; i++) {
+        const uint32_t start =
+            b->least + (fpg_sample_code(last, EDGES, i / 4) % (last + 1) << b->shift);
+        inputs[count++] = (start - (start > 0 && i % 2)) | i / 2 % 2 << 31;
+    }
+    fpg_held floats;
+    fpg_held codes;
+    MUST(fpg_hold(fpg_f32(), 1, (int64_t)count * COPIES, &floats));
+    MUST(fpg_hold(format, 1, (int64_t)count * COPIES, &codes));
+    for (size_t i = 0; i < count * COPIES; i++) {
+        fpg_reference_store(floats.block, (int64_t)i, 32, inputs[i / COPIES]);
+    }
+    cast_in_full(&floats, &codes);
+    compare("a threshold differs", format, &floats, &codes);
+    free(floats.block);
+    free(codes.block);
+}
+
 static void check_modes(const fpg_format *format) {
     check_decoding(format);
     if (format->codec.is_table) { // which has one mode
         check_encoding(format);
+        check_thresholds(format);
         return;
     }
     for (fpg_rounding r = FPG_ROUND_NEAREST_EVEN; r <= FPG_ROUND_TOWARD_ZERO; r++) {
@@ -265,26 +308,94 @@ static void check_placements(void) {
     record(placed >= 400, "too few placements are valid", fpg_f32(), "any path");
 }
 
-// Every length up to the first that is too long: among subnormals, the largest floats and between.
-static void check_short_tables(void) {
-    static const float steps[] = {FLT_TRUE_MIN, 3 * FLT_TRUE_MIN, 0.1f, FLT_MAX / 32};
-    for (size_t count = 2; count <= FPG_SHUFFLE_BYTES + 1; count++) {
-        for (size_t i = 0; i < 3 * FPG_COUNT(steps); i++) {
-            const size_t negatives = count * (i % 3) / 2;
-            float values[FPG_SHUFFLE_BYTES + 1];
-            for (size_t code = 0; code < count; code++) {
-                values[code] = ((float)code - (float)negatives) * steps[i / 3];
-            }
-            const fpg_format *format = NULL;
-            MUST(fpg_table_format(&(fpg_table_spec){sizeof(fpg_table_spec), "brief", values, count},
-                                  &format));
-            record((format->shortcuts.encoding.method == FPG_ENCODE_SHORT_TABLE) ==
-                       (count <= FPG_SHUFFLE_BYTES),
-                   "the wrong method was chosen", format, "any path");
-            check_modes(format);
-            check_array(format, 700, 0);
+static const fpg_format *table_of(const float *values, size_t count) {
+    const fpg_format *format = NULL;
+    MUST(fpg_table_format(&(fpg_table_spec){sizeof(fpg_table_spec), "listed", values, count},
+                          &format));
+    return format;
+}
+
+static int count_crowded_buckets(const fpg_format *format) {
+    const fpg_buckets *b = &format->shortcuts.encoding.buckets;
+    const int32_t side = b->entries ? (int32_t)((b->most - b->least) >> b->shift) + 1 : 0;
+    int crowded = 0;
+    for (int32_t bucket = -side; bucket < side; bucket++) {
+        crowded +=
+            (b->entries[bucket] + ((uint32_t)bucket << b->shift)) >> b->shift == FPG_CROWDED_CODE;
+    }
+    return crowded;
+}
+
+// Even steps among subnormals, the largest floats and between, with a zero, or with a threshold on
+// either side of it. None of these may need the slow path.
+static void check_even_tables(size_t count) {
+    static const float steps[] = {FLT_TRUE_MIN, 3 * FLT_TRUE_MIN, 0.1f, FLT_MAX / 512};
+    for (size_t i = 0; i < 5 * FPG_COUNT(steps); i++) {
+        const size_t negatives = i % 5 < 3 ? count * (i % 5) / 2 : count / 2 + i % 5 - 3;
+        float values[FPG_LONGEST_TABLE];
+        for (size_t code = 0; code < count; code++) {
+            const float place = (float)code - (float)negatives;
+            values[code] = (i % 5 < 3 ? place : 2 * place + 1) * steps[i / 5];
+        }
+        const fpg_format *format = table_of(values, count);
+        const fpg_encoding_method method =
+            count <= FPG_SHUFFLE_BYTES ? FPG_ENCODE_SHORT_TABLE : FPG_ENCODE_LONG_TABLE;
+        record(format->shortcuts.encoding.method == method && count_crowded_buckets(format) == 0,
+               "the fast path was not chosen", format, "any path");
+        check_modes(format);
+        check_array(format, 700, 0);
+    }
+}
+
+// Runs of three to five neighbouring floats, over all binades, which no buckets can part.
+static void check_clustered_table(size_t count) {
+    float values[FPG_LONGEST_TABLE];
+    for (size_t code = 0; code < count; code++) {
+        const double place = 2 * (double)code / (double)(count - 1) - 1;
+        values[code] = code % 8 > 5 - code / 8 % 3
+                           ? nextafterf(values[code - 1], INFINITY)
+                           : (float)copysign(exp2(fabs(place) * 250 - 125), place);
+    }
+    const fpg_format *format = table_of(values, count);
+    record(count_crowded_buckets(format) > 0, "no bucket is crowded", format, "any path");
+    check_modes(format);
+    check_array(format, 700, 0);
+}
+
+// Every short length, and both sides of each width of code.
+static void check_tables(void) {
+    static const size_t long_counts[] = {17, 32, 33, 64, 65, 128, 129, 255, 256};
+    for (size_t count = 2; count <= FPG_SHUFFLE_BYTES; count++) {
+        check_even_tables(count);
+    }
+    for (size_t i = 0; i < FPG_COUNT(long_counts); i++) {
+        check_even_tables(long_counts[i]);
+        check_clustered_table(long_counts[i]);
+    }
+}
+
+// Quantising on all threads, with an Inf that interrupts the fast path.
+static void check_large_blocks(const char *name, int64_t count) {
+    fpg_held floats;
+    fpg_held results[2];
+    MUST(fpg_hold(fpg_f32(), 1, count, &floats));
+    MUST(fpg_fill_random(&floats, 1));
+    fpg_reference_store(floats.block, count / 3, 32, 0x7F800000);
+    MUST(fpg_hold(shipped(name), 1, count, &results[0]));
+    MUST(fpg_hold(shipped(name), 1, count, &results[1]));
+    cast_in_full(&floats, &results[0]);
+    fpg_path paths[FPG_MOST_PATHS];
+    for (size_t p = 0, total = test_paths(paths); p < total; p++) {
+        if (paths[p].isa->kernels->quantise_blocks) {
+            memset(results[1].block, 0, results[1].bytes);
+            const bool is_kept = cast_in_odd_environment(&paths[p], &floats, &results[1]);
+            record(is_kept && memcmp(results[0].block, results[1].block, results[0].bytes) == 0,
+                   "a quantised array differs", shipped(name), paths[p].name);
         }
     }
+    free(floats.block);
+    free(results[0].block);
+    free(results[1].block);
 }
 
 // Large enough to stream, where the address allows it.
@@ -294,6 +405,14 @@ static void check_large_arrays(void) {
     check_array(shipped("uf11"), (1 << 23) + 64, 0);
     check_array(shipped("bf16"), (1 << 23) + 1, 0);
     check_array(shipped("bf16"), 1 << 23, 4);
+    check_large_blocks("mxfp4", (1 << 23) + 77);
+    check_large_blocks("mxint8", (1 << 23) + 32);
+    float values[FPG_LONGEST_TABLE];
+    for (size_t code = 0; code < FPG_LONGEST_TABLE; code++) {
+        values[code] = (float)code / 64 - 2;
+    }
+    check_array(table_of(values, 32), (1 << 23) + 5, 0);
+    check_array(table_of(values, FPG_LONGEST_TABLE), (1 << 23) + 77, 16);
 }
 
 int main(int argc, char **argv) {
@@ -320,7 +439,7 @@ int main(int argc, char **argv) {
     check_widths();
     check_binary16_relatives();
     check_placements();
-    check_short_tables();
+    check_tables();
     check_large_arrays();
     record(!memchr(encodings_seen, false, sizeof encodings_seen) &&
                !memchr(decodings_seen, false, sizeof decodings_seen),

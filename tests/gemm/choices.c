@@ -97,6 +97,17 @@ TEST(weights_stay_packed_at_small_m) {
     }
 }
 
+TEST(int8_is_passed_over_where_it_is_slow) {
+    static const char *const cases[][2] = {
+        {"sm_100", "int8"}, {"sm_103", "fp16"}, {"sm_120", "int8"}};
+    const recipe r = square("int8");
+    for (size_t i = 0; i < FPG_COUNT(cases); i++) {
+        outcome o;
+        rank(cases[i][0], &r, (extent){1, 8192, 8192, 8192}, VENDOR, false, &o);
+        assert_string_equal(o.ranked->method->carriers.a.carrier->description.name, cases[i][1]);
+    }
+}
+
 static int64_t side(uint64_t *state) {
     return 1 + (int64_t)below(state, (uint64_t)1 << below(state, 17));
 }
@@ -135,5 +146,6 @@ int main(void) {
     RUN_TESTS(CASE(large_products_take_the_wide_tile_in_the_fastest_carrier),
               CASE(scaled_operands_are_copied_only_where_their_blocks_are_small),
               CASE(few_tiles_are_narrow_and_fewer_split_k), CASE(weights_stay_packed_at_small_m),
+              CASE(int8_is_passed_over_where_it_is_slow),
               CASE(no_schedule_takes_more_than_its_operands_and_64_mib));
 }

@@ -1,16 +1,36 @@
 // What only the wgmma kernel has: its ring, clusters, split K, integer sums and promotion.
 #include "engines.h"
 
-// A ring has at most 6 stages, and the model has 2 processors.
+// A pipeline has at most 6 stages, and two clusters take all the tiles of both batches.
 TEST(rings_and_blocks_go_round_many_times) {
     const recipe r = {shipped("bf16"), shipped("bf16"), shipped("bf16"), .flips = FLIP_B};
-    const extent e = is_model() ? (extent){1, 300, 264, 456} : (extent){2, 2100, 2312, 456};
     uint64_t state = 1;
     for (int columns = FPG_NARROW_TILE; columns <= FPG_WIDE_TILE; columns *= 2) {
-        fpg_product p = engine_product(&r, e, ALIGNED, &state);
+        fpg_product p =
+            engine_product(&r, (extent){is_model() ? 1 : 2, 300, 264, 456}, ALIGNED, &state);
         p.pins.tile_columns = columns;
+        p.pins.clusters = is_model() ? 0 : 2; // the model has only two SMs
         assert_product_right(&p);
         fpg_free_product(&p);
+    }
+}
+
+TEST(every_sm_takes_several_tiles) {
+    if (is_model()) {
+        skip();
+    }
+    const fpg_format *const formats[] = {shipped("bf16"), shipped("tf32"), shipped("e4m3"),
+                                         shipped("int8")};
+    for (size_t i = 0; i < 2 * FPG_COUNT(formats); i++) {
+        const fpg_gemm_problem problem = {
+            .formats = {.a = formats[i / 2], .b = formats[i / 2], .d = shipped("bf16")},
+            .m = 4200,
+            .n = 4624,
+            .k = 912,
+            .transposes_b = true};
+        fpg_pins tile = pins;
+        tile.tile_columns = i % 2 ? FPG_WIDE_TILE : FPG_NARROW_TILE;
+        assert_exact(&problem, &tile);
     }
 }
 
@@ -68,7 +88,7 @@ TEST(integer_sums_are_split_before_they_overflow) {
 
 int main(int argc, char **argv) {
     choose_engine(argc, argv);
-    RUN_TESTS(CASE(rings_and_blocks_go_round_many_times), CASE(parts_of_k_add_up),
-              CASE(accumulation_is_the_callers_choice),
+    RUN_TESTS(CASE(rings_and_blocks_go_round_many_times), CASE(every_sm_takes_several_tiles),
+              CASE(parts_of_k_add_up), CASE(accumulation_is_the_callers_choice),
               CASE(integer_sums_are_split_before_they_overflow));
 }

@@ -64,6 +64,41 @@ TEST(a_refusal_takes_the_other_route) {
     fpg_free_product(&p);
 }
 
+// With C and D apart, or with D in C's place.
+static fpg_status run_while_cublaslt_fails(bool is_in_place, fpg_pins forced) {
+    const recipe r = {shipped("fp16"), shipped("fp16"), fpg_f32(), fpg_f32(), .flips = 0};
+    uint64_t state = 1;
+    fpg_product p = make_product(&r, (extent){1, 136, 128, 16}, DENSE, FPG_ROUTE_AUTO, &state);
+    fpg_placed_product placed;
+    char fault[256] = "";
+    p.pins = forced;
+    MUST(fpg_place_product(&p, FPG_CUDA, &placed));
+    assert_int_equal(placed.info.route, FPG_ROUTE_VENDOR);
+    placed.args.d = is_in_place ? placed.args.c : placed.args.d;
+    setenv("FPGEN_MODEL_LT_FAILS", "136", 1);
+    const fpg_status status = fpg_gemm_run(placed.plan, &placed.args);
+    unsetenv("FPGEN_MODEL_LT_FAILS");
+    if (status == FPG_OK) {
+        MUST(fpg_fetch(is_in_place ? &placed.mirror.c : &placed.mirror.d, &p.d));
+        fpg_is_product_right(&p, placed.info.error_bound, INT64_MAX, fault, sizeof fault);
+        assert_string_equal(fault, "");
+    }
+    fpg_release_product(&placed);
+    fpg_free_product(&p);
+    return status;
+}
+
+TEST(a_generated_kernel_takes_over_when_cublaslt_fails) {
+    const fpg_pins vendor = {.engines = FPG_ENGINE(FPG_BY_VENDOR)};
+    const fpg_pins both = {.engines = vendor.engines | FPG_ENGINE(FPG_BY_MMA),
+                           .tile_columns = FPG_NARROW_TILE};
+    assert_refused(run_while_cublaslt_fails(false, vendor), FPG_DEVICE_ERROR,
+                   "cuBLASLt failed to multiply");
+    for (int is_in_place = 0; is_in_place < 2 && architecture() >= 80; is_in_place++) {
+        MUST(run_while_cublaslt_fails(is_in_place, both));
+    }
+}
+
 // Two operands of 32 bits that need decoding take the most shared memory.
 TEST(the_generated_kernel_fits_every_gpu_from_sm_80) {
     const fpg_product p = product_of("tf32", "tf32", FLIP_A, FPG_ROUTE_GENERATED);
@@ -139,6 +174,7 @@ int main(void) {
               CASE(others_reach_cublaslt_in_their_carrier),
               CASE(a_small_product_is_one_kernel_that_decodes),
               CASE(a_refusal_takes_the_other_route),
+              CASE(a_generated_kernel_takes_over_when_cublaslt_fails),
               CASE(the_generated_kernel_fits_every_gpu_from_sm_80),
               CASE(workspace_is_at_most_the_operands_in_their_carrier_and_64_mib),
               CASE(a_run_that_outgrows_the_workspace_goes_batch_by_batch));

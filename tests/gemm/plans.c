@@ -73,7 +73,7 @@ TEST(threads_share_a_plan_for_any_smaller_m_and_layout) {
     for (int i = 0; i < THREADS; i++) {
         void *result = NULL;
         pthread_join(threads[i], &result);
-        assert_non_null(result);
+        report_unless(result != NULL);
     }
     fpg_release_product(&planned);
     fpg_free_product(&largest);
@@ -121,8 +121,57 @@ TEST(options_override_the_rounding_of_d) {
     fpg_free_product(&p);
 }
 
+// Some of cuBLASLt's kernels take no more batches than a grid is deep.
+TEST(batches_beyond_a_grids_depth) {
+    const recipe r = {fpg_f32(), fpg_f32(), fpg_f32(), .flips = FLIP_B};
+    uint64_t state = 5;
+    const fpg_product p =
+        make_product(&r, (extent){65540, 1, 4, 4}, DENSE,
+                     test_device() == FPG_CUDA ? FPG_ROUTE_VENDOR : FPG_ROUTE_AUTO, &state);
+    assert_product_right(&p);
+    fpg_free_product(&p);
+}
+
+static fpg_status plan_under(const char *setting, fpg_route route, fpg_gemm_plan_info *info) {
+    const fpg_tensor a = fpg_matrix(test_device(), NULL, shipped("bf16"), 64, 64);
+    const fpg_gemm_args args = {.size = sizeof args, .a = &a, .b = &a, .d = &a};
+    fpg_gemm_plan *plan = NULL;
+    setenv("FPGEN_ROUTE", setting, 1);
+    const fpg_status status = fpg_gemm_plan_create(
+        &args, &(fpg_gemm_options){.size = sizeof(fpg_gemm_options), .route = route}, &plan);
+    unsetenv("FPGEN_ROUTE");
+    if (status == FPG_OK) {
+        MUST(fpg_gemm_plan_get_info(plan, info));
+        assert_int_equal(strstr(info->reason, "FPGEN_ROUTE") != NULL, *setting != 0);
+    }
+    fpg_gemm_plan_destroy(plan);
+    return status;
+}
+
+// A route that this machine lacks is an error that names the variable.
+static void expect_override(const char *setting, fpg_route asked, fpg_route taken) {
+    fpg_gemm_plan_info info = {.size = sizeof info};
+    const fpg_status status = plan_under("", taken, &info);
+    if (status != FPG_OK) {
+        assert_refused(plan_under(setting, asked, &info), status, "FPGEN_ROUTE");
+        return;
+    }
+    MUST(plan_under(setting, asked, &info));
+    assert_int_equal(info.route, taken);
+}
+
+TEST(the_environment_overrides_the_route) {
+    fpg_gemm_plan_info info = {.size = sizeof info};
+    expect_override("generated", FPG_ROUTE_AUTO, FPG_ROUTE_GENERATED);
+    expect_override("generated", FPG_ROUTE_VENDOR, FPG_ROUTE_GENERATED);
+    expect_override("vendor", FPG_ROUTE_GENERATED, FPG_ROUTE_VENDOR);
+    assert_refused(plan_under("cublas", FPG_ROUTE_AUTO, &info), FPG_INVALID_ARGUMENT,
+                   "FPGEN_ROUTE is 'cublas'; use auto, generated or vendor");
+}
+
 int main(void) {
     RUN_TESTS(CASE(threads_share_a_plan_for_any_smaller_m_and_layout),
               CASE(scalars_may_live_on_the_device), CASE(c_may_be_d),
-              CASE(options_override_the_rounding_of_d));
+              CASE(options_override_the_rounding_of_d), CASE(batches_beyond_a_grids_depth),
+              CASE(the_environment_overrides_the_route));
 }

@@ -1,7 +1,10 @@
 // Products on the CPU in which M or N is small.
-#include "cpu/thin.h"
-
 #include "support/products.h"
+
+enum {
+    SMALL_SIDE = 16,
+    LONG_DEPTH = 8192
+};
 
 static void check(const recipe *r, extent e, uint64_t seed) {
     uint64_t state = seed;
@@ -25,7 +28,7 @@ static void check_weights(const fpg_format *weights, const fpg_format *other, ex
 TEST(every_shipped_format_as_weights) {
     for (size_t i = 0; shipped_formats[i]; i++) {
         check_weights(shipped_formats[i](), shipped("bf16"),
-                      (extent){1 + (int64_t)i % 2, 1 + (int64_t)i % FPG_THIN_LINES, 131, 300}, i);
+                      (extent){1 + (int64_t)i % 2, 1 + (int64_t)i % SMALL_SIDE, 131, 300}, i);
     }
 }
 
@@ -37,7 +40,7 @@ TEST(long_lines_keep_their_scales) {
                                                                      .block_rows = 3,
                                                                      .block_columns = 100})};
     for (size_t i = 0; i < FPG_COUNT(formats); i++) {
-        check_weights(formats[i], formats[i], (extent){1, 2, 18, FPG_THIN_DEPTH + 77}, i);
+        check_weights(formats[i], formats[i], (extent){1, 2, 18, LONG_DEPTH + 77}, i);
     }
 }
 
@@ -71,7 +74,7 @@ static fpg_gemm_plan_info info_for(extent e, unsigned flips, fpg_route route) {
 }
 
 TEST(the_route_is_reported_and_can_be_declined) {
-    const extent thin = {1, FPG_THIN_LINES, 64, 32};
+    const extent thin = {1, SMALL_SIDE, 64, 32};
     assert_int_equal(info_for(thin, FLIP_B, FPG_ROUTE_AUTO).route, FPG_ROUTE_GENERATED);
     assert_int_equal(info_for(thin, FLIP_B, FPG_ROUTE_VENDOR).route, FPG_ROUTE_VENDOR);
     assert_int_equal(info_for(thin, 0, FPG_ROUTE_AUTO).route, FPG_ROUTE_VENDOR);
@@ -79,15 +82,23 @@ TEST(the_route_is_reported_and_can_be_declined) {
                      FPG_ROUTE_VENDOR);
 }
 
-// A plan for many rows also runs few, which decode more of K at a time.
+// A plan for many rows also runs few. Under a transposed D, those swap A and B, and so make work
+// for more threads.
 TEST(fewer_rows_never_need_more_workspace) {
-    size_t before = 0;
-    for (int64_t m = 1; m <= FPG_THIN_LINES + 2; m++) {
-        const size_t bytes =
-            info_for((extent){1, m, 17, 2000}, FLIP_B, FPG_ROUTE_AUTO).workspace_bytes;
-        assert_true(bytes >= before);
-        before = bytes;
+    fpg_cpu cpu;
+    MUST(fpg_cpu_get(&cpu));
+    fpg_cpu_set((fpg_cpu){cpu.isa, 16});
+    for (int i = 0; i < 4; i++) {
+        const unsigned flips = FLIP_B | (i % 2 ? FLIP_D : 0);
+        size_t before = 0;
+        for (int64_t m = 1; m <= SMALL_SIDE + 2; m++) {
+            const extent e = i < 2 ? (extent){1, m, 17, 2000} : (extent){1, m, 8192, 32};
+            const size_t bytes = info_for(e, flips, FPG_ROUTE_GENERATED).workspace_bytes;
+            assert_true(bytes >= before);
+            before = bytes;
+        }
     }
+    fpg_cpu_set(cpu);
 }
 
 int main(void) {

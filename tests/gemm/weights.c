@@ -35,7 +35,7 @@ static void check_codes(const char *activations, const fpg_format *format, int r
     MUST(fpg_verify_weights(shipped(activations), format, test_device(), &pins, fault,
                             sizeof fault));
     if (*fault) {
-        fail_msg("%s x %s: %s", activations, format->description.name, fault);
+        report_fault("%s x %s: %s", activations, format->description.name, fault);
     }
 }
 

@@ -66,4 +66,5 @@ FPGEN_CACHE_DIR=/proc/none expect 0 "cannot be written" doctor
 FPGEN_ISA=mmx FPGEN_CACHE_DIR=cache expect 1 "FPGEN_ISA is \`mmx\`" doctor
 FPGEN_THREADS=many expect 1 "FPGEN_THREADS is \`many\`" bench --quick
 expect 0 "CPU cast f32 -> mine " bench mine.yaml --cpu --quick
+expect 0 "CPU GEMM M = 256, mxint8 x mine " bench mine.yaml --cpu --products --quick
 CUDA_VISIBLE_DEVICES='' expect 1 "GPU" bench --gpu

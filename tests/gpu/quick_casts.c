@@ -47,10 +47,10 @@ static void check_cast(const recipe *r, fpg_held source) {
         const uint64_t word = fpg_reference_word(t, 0, i / t->columns, i % t->columns);
         const uint64_t got = fpg_reference_word(&result.tensor, 0, i / t->columns, i % t->columns);
         if (got != expected(r, word, i)) {
-            fail_msg("%s 0x%" PRIX64 " to %s by way of %s is 0x%" PRIX64 ", not 0x%" PRIX64,
-                     r->from->description.name, word, r->to->description.name,
-                     r->through ? r->through->description.name : "nothing", got,
-                     expected(r, word, i));
+            report_fault("%s 0x%" PRIX64 " to %s by way of %s is 0x%" PRIX64 ", not 0x%" PRIX64,
+                         r->from->description.name, word, r->to->description.name,
+                         r->through ? r->through->description.name : "nothing", got,
+                         expected(r, word, i));
         }
     }
     free(source.block);

@@ -1,7 +1,7 @@
 // The runtime as a guest among another library's streams, graphs and contexts.
 #include "support/products.h"
 
-#include "cuda/gpu.h"
+#include "cuda/architecture.h"
 #include "model/application.h"
 
 static const fpg_driver *driver;
@@ -79,6 +79,88 @@ TEST(a_graph_replays_on_new_input) {
     for (fpg_route route = FPG_ROUTE_AUTO; route <= FPG_ROUTE_GENERATED; route++) {
         MUST(fpg_on_gpu(NULL, capture_and_replay, &route));
     }
+}
+
+// As in Python, the plan is for more rows than the run has, and a garbage collector may free other
+// weights at any time.
+static fpg_status capture_a_smaller_run(const fpg_gpu *gpu, void *unused) {
+    (void)unused;
+    const fpg_format *bf16 = shipped("bf16");
+    const fpg_gemm_options options = {.size = sizeof options, .route = FPG_ROUTE_VENDOR};
+    fpg_gemm_problem problem = {.formats = {.a = bf16, .b = bf16, .d = bf16},
+                                .m = 128,
+                                .n = 48,
+                                .k = 32,
+                                .transposes_b = true};
+    fpg_exact_gemm *largest = NULL, *smaller = NULL;
+    fpg_gemm_plan *plan = NULL;
+    fpg_gemm_plan_info info = {.size = sizeof info};
+    fpg_weights *garbage = NULL;
+    void *graph = NULL, *instance = NULL;
+    char fault[256];
+    MUST(fpg_exact_gemm_create(&problem, NULL, &largest));
+    problem.m = 104;
+    MUST(fpg_exact_gemm_create(&problem, NULL, &smaller));
+    fpg_gemm_args args = *fpg_exact_gemm_args(smaller);
+    MUST(fpg_gemm_plan_create(fpg_exact_gemm_args(largest), &options, &plan));
+    MUST(fpg_gemm_plan_get_info(plan, &info));
+    args.workspace_bytes = info.workspace_bytes;
+    MUST(fpg_alloc(FPG_CUDA, args.workspace_bytes, &args.workspace));
+    MUST(fpg_weights_pack(args.b, bf16, NULL, &garbage));
+    assert_int_equal(gpu->driver->stream_create(&args.stream, 1), 0);
+
+    assert_int_equal(host.begin_capture(args.stream, 0), 0);
+    fpg_weights_destroy(garbage);
+    MUST(fpg_gemm_run(plan, &args));
+    assert_int_equal(host.end_capture(args.stream, &graph), 0);
+
+    assert_int_equal(host.instantiate(&instance, graph, 0), 0);
+    assert_int_equal(host.launch(instance, args.stream), 0);
+    MUST(fpg_stream_wait(FPG_CUDA, args.stream));
+    MUST(fpg_exact_gemm_compare(smaller, args.d->data, 0, fault, sizeof fault));
+    assert_string_equal(fault, "");
+    host.destroy_instance(instance);
+    host.destroy_graph(graph);
+    fpg_gemm_plan_destroy(plan);
+    fpg_exact_gemm_destroy(largest);
+    fpg_exact_gemm_destroy(smaller);
+    MUST(fpg_free(FPG_CUDA, args.workspace));
+    return fpg_stream_destroy(FPG_CUDA, args.stream);
+}
+
+TEST(a_capture_survives_a_smaller_m_and_a_free) {
+    MUST(fpg_on_gpu(NULL, capture_a_smaller_run, NULL));
+}
+
+// The pinned plan has loaded the kernels, but has checked none of them.
+static fpg_status plan_inside_a_capture(const fpg_gpu *gpu, void *unused) {
+    (void)unused;
+    uint64_t state = 1;
+    const recipe r = {shipped("e3m4"), shipped("fp16"), shipped("e4m3"), .flips = FLIP_B};
+    const fpg_product p =
+        make_product(&r, (extent){1, 16, 16, 16}, DENSE, FPG_ROUTE_GENERATED, &state);
+    const fpg_gemm_options options = {.size = sizeof options, .route = FPG_ROUTE_GENERATED};
+    fpg_placed_product placed;
+    fpg_gemm_plan *plan = NULL;
+    void *graph = NULL;
+    MUST(fpg_place_product(&p, FPG_CUDA, &placed));
+    assert_int_equal(gpu->driver->stream_create(&placed.args.stream, 1), 0);
+    assert_int_equal(host.begin_capture(placed.args.stream, 0), 0);
+    MUST(fpg_gemm_plan_create(&placed.args, &options, &plan));
+    assert_int_equal(host.end_capture(placed.args.stream, &graph), 0);
+    host.destroy_graph(graph);
+    fpg_gemm_plan_destroy(plan);
+    MUST(fpg_stream_destroy(FPG_CUDA, placed.args.stream));
+    fpg_release_product(&placed);
+    fpg_free_product(&p);
+    return FPG_OK;
+}
+
+TEST(a_self_check_leaves_a_capture_alone) {
+    if (test_architecture() < FPG_OLDEST_FOR_MMA) {
+        skip();
+    }
+    MUST(fpg_on_gpu(NULL, plan_inside_a_capture, NULL));
 }
 
 // The scale of each replay must be the one that a history on the CPU gives.
@@ -206,7 +288,8 @@ TEST(too_much_memory_is_an_error) {
 int main(void) {
     test_device();
     open_host();
-    RUN_TESTS(CASE(a_graph_replays_on_new_input), CASE(a_graph_carries_a_history_forward),
+    RUN_TESTS(CASE(a_graph_replays_on_new_input), CASE(a_capture_survives_a_smaller_m_and_a_free),
+              CASE(a_self_check_leaves_a_capture_alone), CASE(a_graph_carries_a_history_forward),
               CASE(a_stream_brings_its_own_context), CASE(a_plan_stays_in_its_context),
               CASE(host_memory_cannot_fault_the_gpu), CASE(too_much_memory_is_an_error));
 }

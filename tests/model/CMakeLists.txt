@@ -1,13 +1,13 @@
 # With this folder on LD_LIBRARY_PATH, the runtime finds the model under the CUDA libraries' names.
 set(folder ${CMAKE_CURRENT_BINARY_DIR})
-set(compiler "'${CMAKE_CXX_COMPILER}' -std=c++17 -O1 -shared -fPIC -pipe")
+set(compiler "'${CMAKE_CXX_COMPILER}' -std=c++17 -shared -fPIC -pipe")
 if(FPGEN_WERROR)
     string(APPEND compiler " -Wall -Wextra -Werror")
 endif()
-if(FPGEN_SANITIZE)
-    string(APPEND compiler " -g1 -fsanitize=${FPGEN_SANITIZE} -fno-sanitize-recover=all")
+if(FPGEN_SANITIZE) # optimising the checks takes longer than running them
+    string(APPEND compiler " -O0 -g1 -fsanitize=${FPGEN_SANITIZE} -fno-sanitize-recover=all")
 else() # a GPU faults on a misaligned access
-    string(APPEND compiler " -fsanitize=alignment -fsanitize-undefined-trap-on-error -nostdlib")
+    string(APPEND compiler " -O1 -fsanitize=alignment -fsanitize-undefined-trap-on-error -nostdlib")
 endif()
 
 add_library(gpu_model SHARED barriers.c block.c contexts.c copies.c cublaslt.c fiber.c

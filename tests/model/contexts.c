@@ -6,7 +6,7 @@
 
 enum {
     DEEPEST = 8,
-    MOST_ALLOCATIONS = 256
+    MOST_ALLOCATIONS = 4096
 };
 
 static context primary = {1, {.context = &primary}};
@@ -18,13 +18,30 @@ static struct {
     size_t bytes;
 } allocations[MOST_ALLOCATIONS];
 
+long model_setting(const char *name, long otherwise) {
+    const char *setting = getenv(name);
+    return setting ? strtol(setting, NULL, 10) : otherwise;
+}
+
 int model_architecture(void) {
     static int architecture;
     if (!architecture) {
-        const char *setting = getenv("FPGEN_MODEL_ARCH");
-        architecture = setting ? (int)strtol(setting, NULL, 10) : 90;
+        architecture = (int)model_setting("FPGEN_MODEL_ARCH", 90);
     }
     return architecture;
+}
+
+bool model_is_idle(void) {
+    return model_setting("FPGEN_MODEL_IDLE", 0);
+}
+
+bool model_is_on_device(const void *pointer) {
+    for (size_t i = 0; i < MOST_ALLOCATIONS; i++) {
+        if ((uintptr_t)pointer - (uintptr_t)allocations[i].start < allocations[i].bytes) {
+            return true;
+        }
+    }
+    return false;
 }
 
 context *model_current_context(void) {
@@ -51,7 +68,7 @@ int cuDeviceGet(int *device, int ordinal) {
 }
 
 int cuDeviceGetName(char *name, int bytes, int device) {
-    snprintf(name, (size_t)bytes, "host model %d", device);
+    snprintf(name, (size_t)bytes, "%s model %d", model_is_idle() ? "idle" : "host", device);
     return 0;
 }
 
@@ -60,7 +77,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     const int architecture = model_architecture();
     const int kibibytes = architecture == 90 ? 227 : architecture >= 80 ? 99 : 64;
     const int known[][2] = {
-        {FPG_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
+        {FPG_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, model_is_idle() ? 132 : 2},
         {FPG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, architecture / 10},
         {FPG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, architecture % 10},
         {FPG_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0},
@@ -123,13 +140,14 @@ int cuCtxGetDevice(int *device) {
 }
 
 int cuMemAlloc_v2(void **memory, size_t bytes) {
-    if (!depth || bytes == 0 || model_is_capturing()) {
+    if (!depth || bytes == 0 || model_breaks_capture()) {
         return INVALID_VALUE;
     }
     if (bytes >> 36 || posix_memalign(memory, 256, bytes) != 0) {
         return FPG_CUDA_ERROR_OUT_OF_MEMORY;
     }
-    memset(*memory, 0xFF, bytes < (64 << 20) ? bytes : 0);
+    const size_t largest_poisoned = model_is_idle() ? 1 << 20 : 64 << 20; // the others cost time
+    memset(*memory, 0xFF, bytes < largest_poisoned ? bytes : 0);
     for (size_t i = 0;; i++) {
         uint8_t *unused = NULL;
         MODEL_REQUIRE(i < MOST_ALLOCATIONS);
@@ -141,6 +159,9 @@ int cuMemAlloc_v2(void **memory, size_t bytes) {
 }
 
 int cuMemFree_v2(void *memory) {
+    if (model_breaks_capture()) {
+        return CAPTURE_UNSUPPORTED;
+    }
     for (size_t i = 0; i < MOST_ALLOCATIONS && depth; i++) {
         if (allocations[i].start == memory && cuStreamSynchronize(NULL) == 0) {
             allocations[i].bytes = 0;
@@ -154,11 +175,6 @@ int cuMemFree_v2(void *memory) {
 
 int cuPointerGetAttribute(void *value, int attribute, const void *pointer) {
     MODEL_REQUIRE(attribute == FPG_CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
-    for (size_t i = 0; i < MOST_ALLOCATIONS; i++) {
-        if ((uintptr_t)pointer - (uintptr_t)allocations[i].start < allocations[i].bytes) {
-            memcpy(value, &pointer, sizeof pointer);
-            return 0;
-        }
-    }
-    return INVALID_VALUE;
+    memcpy(value, &pointer, sizeof pointer);
+    return model_is_on_device(pointer) ? 0 : INVALID_VALUE;
 }

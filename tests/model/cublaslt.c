@@ -1,5 +1,5 @@
 // cuBLASLt: column-major, and as strict as its manual. FPGEN_MODEL_LT_REFUSES makes it find no
-// algorithm for anything.
+// algorithm for anything, and FPGEN_MODEL_LT_FAILS makes the products with that M fail.
 #include <string.h>
 
 #include "cuda/cublaslt.h"
@@ -8,7 +8,10 @@
 FPG_LT_FUNCTIONS(MODEL_DECLARE)
 
 enum {
-    LT_INVALID_VALUE = 7
+    LT_INVALID_VALUE = 7,
+    LT_EXECUTION_FAILED = 13,
+    LT_INTERNAL_ERROR = 14,
+    MAX_GRID_DEPTH = 65535
 };
 
 typedef struct {
@@ -45,7 +48,7 @@ static int exponent_bits_of(int type) {
 
 int cublasLtCreate(void **handle) {
     *handle = model_current_context();
-    return *handle && !model_is_capturing() ? 0 : LT_INVALID_VALUE;
+    return *handle && !model_breaks_capture() ? 0 : LT_INVALID_VALUE;
 }
 
 int cublasLtMatmulDescInit_internal(void *m, size_t bytes, int compute_type, int scale_type) {
@@ -63,8 +66,9 @@ int cublasLtMatmulDescSetAttribute(void *m, int attribute, const void *value, si
         return 0;
     }
     const int operand = attribute - FPG_CUBLASLT_MATMUL_DESC_TRANSA;
-    if (operand != 0 && operand != 1) { // as a release before block scales
-        return LT_INVALID_VALUE;
+    if (operand != 0 &&
+        operand != 1) { // as a release before block scales, unless it need not apply them
+        return model_is_idle() ? 0 : LT_INVALID_VALUE;
     }
     MODEL_REQUIRE(bytes == 4);
     memcpy(&((matmul *)m)->transposes[operand], value, bytes);
@@ -147,12 +151,29 @@ static product product_of(const void *m, const void *a, const void *b, const voi
                                  *(const layout *)d}};
 }
 
-// An algorithm is good only for the shape that it was chosen for.
+// An algorithm that was chosen for whole tiles of 64 takes no ragged M, and none takes another N.
+static bool suits(const uint64_t *chosen_for, const product *p) {
+    const layout *d = &p->layouts[3];
+    return is_supported(p) && chosen_for[0] == (uint64_t)d->rows &&
+           (chosen_for[1] % 64 != 0 || d->columns % 8 == 0);
+}
+
+int cublasLtMatmulAlgoCheck(void *handle, void *m, void *a, void *b, void *c, void *d,
+                            const void *algorithm, fpg_lt_algorithm *result) {
+    const product p = product_of(m, a, b, c, d);
+    MODEL_REQUIRE(handle == model_current_context() && result);
+    return suits(algorithm, &p) ? 0 : FPG_CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
+// It fails during a capture, as CUDA 13.3's is reported to.
 int cublasLtMatmulAlgoGetHeuristic(void *handle, void *m, void *a, void *b, void *c, void *d,
                                    void *preference, int wanted, fpg_lt_algorithm *algorithms,
                                    int *found) {
     const product p = product_of(m, a, b, c, d);
     MODEL_REQUIRE(handle == model_current_context() && preference && wanted == 1);
+    if (model_is_capturing()) {
+        return LT_INTERNAL_ERROR;
+    }
     algorithms[0] =
         (fpg_lt_algorithm){.data = {(uint64_t)p.layouts[3].rows, (uint64_t)p.layouts[3].columns}};
     *found = is_supported(&p);
@@ -221,7 +242,6 @@ int cublasLtMatmul(void *handle, void *m, const void *alpha, const void *a, void
                    size_t workspace_bytes, fpg_stream stream) {
     product p = product_of(m, a_layout, b_layout, c_layout, d_layout);
     const void *const data[] = {a, b, c, d};
-    const uint64_t *chosen_for = algorithm;
     memcpy(p.data, data, sizeof data);
     p.alpha = *(const float *)alpha;
     p.beta = *(const float *)beta;
@@ -229,10 +249,10 @@ int cublasLtMatmul(void *handle, void *m, const void *alpha, const void *a, void
     p.workspace_bytes = workspace_bytes;
     MODEL_REQUIRE(handle == model_current_context() && workspace &&
                   (uintptr_t)workspace % 256 == 0);
-    if (!is_supported(&p)) {
-        return FPG_CUBLAS_STATUS_NOT_SUPPORTED;
+    MODEL_REQUIRE(suits(algorithm, &p));
+    if (p.layouts[3].batches > MAX_GRID_DEPTH ||
+        p.layouts[3].columns == model_setting("FPGEN_MODEL_LT_FAILS", 0)) {
+        return LT_EXECUTION_FAILED;
     }
-    MODEL_REQUIRE(chosen_for[0] == (uint64_t)p.layouts[3].rows &&
-                  chosen_for[1] == (uint64_t)p.layouts[3].columns);
-    return model_enqueue(stream, multiply, &p, sizeof p) ? LT_INVALID_VALUE : 0;
+    return !model_is_idle() && model_enqueue(stream, multiply, &p, sizeof p) ? LT_INVALID_VALUE : 0;
 }

@@ -10,8 +10,11 @@ enum {
     NO_DEVICE = 100,
     INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201,
+    NO_BINARY_FOR_GPU = 209,
     INVALID_HANDLE = 400,
-    CAPTURE_UNSUPPORTED = 900
+    LAUNCH_FAILED = 719,
+    CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_INVALIDATED = 901
 };
 
 typedef struct operation {
@@ -35,8 +38,14 @@ typedef struct context {
 
 context *model_current_context(void);
 
-// Whether any stream is being captured, which forbids allocating, loading and waiting.
+bool model_is_on_device(const void *pointer);
+
+// Whether any stream is being captured.
 bool model_is_capturing(void);
+
+// For a call that allocates, frees, loads or waits. During a capture it is forbidden, unless the
+// thread is in the relaxed mode, and it invalidates the capture.
+bool model_breaks_capture(void);
 
 // The runtime's own list declares them, so that the two cannot drift apart.
 #define MODEL_DECLARE(member, symbol, parameters) int symbol parameters;

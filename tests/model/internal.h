@@ -18,6 +18,21 @@
 // FPGEN_MODEL_ARCH, or 90.
 int model_architecture(void);
 
+// FPGEN_MODEL_IDLE makes the model a full-sized GPU that compiles and executes nothing. Only copies
+// to and from the host, and fills, take place. A check that passes on it cannot fail.
+bool model_is_idle(void);
+
+// The number in an environment variable, or `otherwise` if it is not set.
+long model_setting(const char *name, long otherwise);
+
+// What the model's NVRTC puts before the shared library that stands for a cubin or for PTX.
+typedef struct model_image {
+    size_t library_bytes;
+    long architecture;
+    bool is_specific; // as for sm_90a
+    bool is_ptx;
+} model_image;
+
 enum {
     MODEL_LARGEST_CLUSTER = 2,
     MODEL_MOST_THREADS = 1024 // of a cluster

@@ -1,4 +1,4 @@
-// libcuda: modules and launches. A "cubin" is a length, then a shared library for the host.
+// libcuda: modules and launches. A "cubin" is a model_image, then a shared library for the host.
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -28,27 +28,44 @@ typedef struct {
 static module modules[MOST_MODULES];
 static atomic_int module_count;
 
+// PTX runs on any later GPU, and a cubin on later ones of its major version.
+static bool suits_gpu(const model_image *image) {
+    const int gpu = model_architecture();
+    return image->is_specific ? image->architecture == gpu
+                              : image->architecture <= gpu &&
+                                    (image->is_ptx || image->architecture / 10 == gpu / 10);
+}
+
+static void *open_library(const char *bytes, size_t count) {
+    char path[] = MODEL_SCRATCH "/module-XXXXXX";
+    const int file = mkstemp(path);
+    MODEL_REQUIRE(file >= 0 && write(file, bytes, count) == (ssize_t)count);
+    close(file);
+    void *library = dlopen(path, RTLD_NOW);
+    unlink(path);
+    return library;
+}
+
 int cuModuleLoadData(void **loaded, const void *image) {
     if (!model_current_context()) {
         return INVALID_CONTEXT;
     }
-    if (model_is_capturing()) {
+    if (model_breaks_capture()) {
         return CAPTURE_UNSUPPORTED;
     }
-    size_t bytes = 0;
-    memcpy(&bytes, image, sizeof bytes);
-    char path[] = MODEL_SCRATCH "/module-XXXXXX";
-    const int file = mkstemp(path);
-    MODEL_REQUIRE(file >= 0 &&
-                  write(file, (const char *)image + sizeof bytes, bytes) == (ssize_t)bytes);
-    close(file);
-    void *library = dlopen(path, RTLD_NOW);
-    unlink(path);
+    model_image header;
+    memcpy(&header, image, sizeof header);
+    if (!model_is_idle() && !suits_gpu(&header)) {
+        return NO_BINARY_FOR_GPU;
+    }
+    void *library = model_is_idle()
+                        ? NULL
+                        : open_library((const char *)image + sizeof header, header.library_bytes);
     const int index = module_count++;
     MODEL_REQUIRE(index < MOST_MODULES);
     modules[index] = (module){library, NULL, model_current_context()->id, DEFAULT_SHARED_BYTES};
     *loaded = &modules[index];
-    return library ? 0 : INVALID_IMAGE;
+    return library || model_is_idle() ? 0 : INVALID_IMAGE;
 }
 
 int cuModuleUnload(void *loaded) {
@@ -58,8 +75,8 @@ int cuModuleUnload(void *loaded) {
 
 int cuModuleGetFunction(void **function, void *loaded, const char *name) {
     module *m = *function = loaded;
-    m->kernel = dlsym(m->library, name);
-    return m->kernel ? 0 : INVALID_VALUE;
+    m->kernel = m->library ? dlsym(m->library, name) : NULL;
+    return m->kernel || model_is_idle() ? 0 : INVALID_VALUE;
 }
 
 int cuFuncSetAttribute(void *function, int attribute, int value) {
@@ -82,17 +99,24 @@ static void run_launch(const void *argument) {
 
 // FPGEN_MODEL_MOST_BLOCKS shrinks every side of a grid, as the hardware's limits do for huge jobs.
 static uint32_t limited(uint32_t blocks) {
-    const char *setting = getenv("FPGEN_MODEL_MOST_BLOCKS");
-    const uint32_t most = setting ? (uint32_t)strtoul(setting, NULL, 10) : blocks;
+    const uint32_t most = (uint32_t)model_setting("FPGEN_MODEL_MOST_BLOCKS", blocks);
     return blocks < most ? blocks : most;
 }
 
+// FPGEN_MODEL_BROKEN_THREADS breaks the kernels whose blocks have so many threads: they do nothing.
+// FPGEN_MODEL_TRAPPING_THREADS makes them fail instead.
 int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    fpg_stream stream, void **parameters, void **extra) {
     const module *m = function;
     if (!model_current_context() || m->context != model_current_context()->id) {
         return INVALID_HANDLE;
+    }
+    if (block_x == model_setting("FPGEN_MODEL_TRAPPING_THREADS", 0)) {
+        return LAUNCH_FAILED;
+    }
+    if (model_is_idle() || block_x == model_setting("FPGEN_MODEL_BROKEN_THREADS", 0)) {
+        return 0;
     }
     const uint32_t *declared = dlsym(m->library, "model_cluster_blocks");
     const uint32_t cluster = declared ? *declared : 1;

@@ -8,6 +8,7 @@
 FPG_NVRTC_FUNCTIONS(MODEL_DECLARE)
 
 enum {
+    INVALID_OPTION = 5,
     COMPILATION_FAILED = 6,
     LARGEST_FILE = 16 << 20
 };
@@ -15,8 +16,11 @@ enum {
 typedef struct {
     char folder[sizeof MODEL_SCRATCH "/program-XXXXXX"];
     char *library, *log;
-    size_t library_bytes, log_bytes;
+    model_image image;
+    size_t log_bytes;
 } program;
+
+static const int architectures[] = {75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121};
 
 static void write_text(const program *p, const char *name, const char *text) {
     char path[sizeof p->folder + 64];
@@ -39,7 +43,24 @@ static int run_in(const program *p, const char *command) {
 
 int nvrtcVersion(int *major, int *minor) {
     *major = 13;
-    *minor = 999; // so that no cache mistakes these for real cubins
+    *minor = model_is_idle() ? 998 : 999; // so that no cache mistakes these for real cubins
+    return 0;
+}
+
+// FPGEN_MODEL_NVRTC_NEWEST makes it an older release, which knows no later architecture.
+int nvrtcGetNumSupportedArchs(int *count) {
+    const long newest = model_setting("FPGEN_MODEL_NVRTC_NEWEST", INT32_MAX);
+    *count = 0;
+    for (size_t i = 0; i < FPG_COUNT(architectures); i++) {
+        *count += architectures[i] <= newest;
+    }
+    return 0;
+}
+
+int nvrtcGetSupportedArchs(int *list) {
+    int count = 0;
+    nvrtcGetNumSupportedArchs(&count);
+    memcpy(list, architectures, (size_t)count * sizeof *list);
     return 0;
 }
 
@@ -47,6 +68,9 @@ int nvrtcCreateProgram(void **created, const char *source, const char *name, int
                        const char *const *headers, const char *const *header_names) {
     program *p = *created = calloc(1, sizeof *p);
     MODEL_REQUIRE(p && name);
+    if (model_is_idle()) {
+        return 0;
+    }
     snprintf(p->folder, sizeof p->folder, "%s/program-XXXXXX", MODEL_SCRATCH);
     MODEL_REQUIRE(mkdtemp(p->folder) && run_in(p, "mkdir -p fpgen/kernels") == 0);
     for (int i = 0; i < header_count; i++) {
@@ -58,16 +82,33 @@ int nvrtcCreateProgram(void **created, const char *source, const char *name, int
     return 0;
 }
 
+static model_image image_for(const char *option) {
+    const char *target = option + strlen("--gpu-architecture=");
+    MODEL_REQUIRE(strncmp(option, "--gpu-architecture=", (size_t)(target - option)) == 0);
+    char *suffix = NULL;
+    const long architecture = strtol(target + strcspn(target, "0123456789"), &suffix, 10);
+    return (model_image){.architecture = architecture,
+                         .is_specific = *suffix == 'a',
+                         .is_ptx = strncmp(target, "sm_", 3) != 0};
+}
+
 int nvrtcCompileProgram(void *compiled, int option_count, const char *const *options) {
     program *p = compiled;
-    MODEL_REQUIRE(option_count > 0 && strncmp(options[0], "--gpu-architecture=sm_", 22) == 0);
+    MODEL_REQUIRE(option_count > 0);
+    p->image = image_for(options[0]);
+    if (p->image.architecture > model_setting("FPGEN_MODEL_NVRTC_NEWEST", INT32_MAX)) {
+        return INVALID_OPTION;
+    }
+    if (model_is_idle()) {
+        return 0;
+    }
     char command[2048];
     snprintf(command, sizeof command,
              "%s -DFPG_ARCHITECTURE=%ld -I. source.cpp -o library '%s' 2>log", MODEL_COMPILER,
-             strtol(options[0] + 22, NULL, 10), MODEL_LIBRARY);
+             p->image.architecture, MODEL_LIBRARY);
     const int status = run_in(p, command);
     MODEL_REQUIRE(read_output(p, "log", &p->log, &p->log_bytes));
-    return status == 0 && read_output(p, "library", &p->library, &p->library_bytes)
+    return status == 0 && read_output(p, "library", &p->library, &p->image.library_bytes)
                ? 0
                : COMPILATION_FAILED;
 }
@@ -79,25 +120,36 @@ int nvrtcGetProgramLogSize(void *compiled, size_t *bytes) {
 
 int nvrtcGetProgramLog(void *compiled, char *log) {
     const program *p = compiled;
-    memcpy(log, p->log, p->log_bytes + 1);
+    memcpy(log, p->log ? p->log : "", p->log_bytes + 1);
     return 0;
 }
 
+// A virtual architecture has no cubin.
 int nvrtcGetCUBINSize(void *compiled, size_t *bytes) {
-    *bytes = sizeof(size_t) + ((program *)compiled)->library_bytes;
+    const program *p = compiled;
+    *bytes = p->image.is_ptx ? 0 : sizeof p->image + p->image.library_bytes;
     return 0;
 }
 
 int nvrtcGetCUBIN(void *compiled, char *cubin) {
     const program *p = compiled;
-    memcpy(cubin, &p->library_bytes, sizeof(size_t));
-    memcpy(cubin + sizeof(size_t), p->library, p->library_bytes);
+    memcpy(cubin, &p->image, sizeof p->image);
+    memcpy(cubin + sizeof p->image, p->library ? p->library : "", p->image.library_bytes);
     return 0;
+}
+
+int nvrtcGetPTXSize(void *compiled, size_t *bytes) {
+    *bytes = sizeof(model_image) + ((program *)compiled)->image.library_bytes;
+    return 0;
+}
+
+int nvrtcGetPTX(void *compiled, char *ptx) {
+    return nvrtcGetCUBIN(compiled, ptx);
 }
 
 int nvrtcDestroyProgram(void **destroyed) {
     program *p = *destroyed;
-    MODEL_REQUIRE(run_in(p, "rm -r \"$PWD\"") == 0);
+    MODEL_REQUIRE(!p->folder[0] || run_in(p, "rm -r \"$PWD\"") == 0);
     free(p->library);
     free(p->log);
     free(p);

@@ -9,13 +9,31 @@ typedef struct {
     void *to;
     const void *from;
     size_t bytes;
+    uint8_t filling;
 } transfer;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // the model runs one kernel at a time
 static atomic_int captures;
+static atomic_bool is_invalidated;
+static _Thread_local int capture_mode;
 
 bool model_is_capturing(void) {
     return captures > 0;
+}
+
+bool model_breaks_capture(void) {
+    const bool breaks = model_is_capturing() && capture_mode != FPG_CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (breaks) {
+        is_invalidated = true;
+    }
+    return breaks;
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    const int former = capture_mode;
+    capture_mode = *mode;
+    *mode = former;
+    return 0;
 }
 
 // NULL unless the stream belongs to the current context.
@@ -47,7 +65,7 @@ static void discard(operation *list) {
 
 int model_enqueue(void *stream, void (*work)(const void *), const void *argument, size_t bytes) {
     fpg_stream resolved = resolve(stream);
-    if (!resolved || (model_is_capturing() && !resolved->is_capturing)) {
+    if (!resolved || (!resolved->is_capturing && model_breaks_capture())) {
         return resolved ? CAPTURE_UNSUPPORTED : INVALID_HANDLE;
     }
     pthread_mutex_lock(&lock);
@@ -58,7 +76,7 @@ int model_enqueue(void *stream, void (*work)(const void *), const void *argument
 
 int cuStreamSynchronize(fpg_stream stream) {
     fpg_stream resolved = resolve(stream);
-    if (!resolved || model_is_capturing()) {
+    if (!resolved || model_breaks_capture() || resolved->is_capturing) {
         return resolved ? CAPTURE_UNSUPPORTED : INVALID_HANDLE;
     }
     pthread_mutex_lock(&lock);
@@ -100,19 +118,26 @@ static void move_bytes(const void *argument) {
 }
 
 int cuMemcpyAsync(void *to, const void *from, size_t bytes, fpg_stream stream) {
-    const transfer t = {to, from, bytes};
+    if (model_is_idle() && model_is_on_device(to) && model_is_on_device(from)) {
+        return 0;
+    }
+    const transfer t = {to, from, bytes, 0};
     return model_enqueue(stream, move_bytes, &t, sizeof t);
 }
 
-static void clear_bytes(const void *argument) {
+static void fill_bytes(const void *argument) {
     const transfer *t = argument;
-    memset(t->to, 0, t->bytes);
+    memset(t->to, t->filling, t->bytes);
+}
+
+int cuMemsetD8Async(void *to, unsigned char byte, size_t count, fpg_stream stream) {
+    const transfer t = {to, NULL, count, byte};
+    return model_enqueue(stream, fill_bytes, &t, sizeof t);
 }
 
 int cuMemsetD32Async(void *to, unsigned word, size_t count, fpg_stream stream) {
     MODEL_REQUIRE(word == 0 && (uintptr_t)to % 4 == 0);
-    const transfer t = {to, NULL, 4 * count};
-    return model_enqueue(stream, clear_bytes, &t, sizeof t);
+    return model_is_idle() ? 0 : cuMemsetD8Async(to, 0, 4 * count, stream);
 }
 
 int cuStreamBeginCapture_v2(fpg_stream stream, int mode) {
@@ -127,7 +152,7 @@ int cuStreamEndCapture(fpg_stream stream, void **graph) {
     stream->captured = NULL;
     stream->is_capturing = false;
     captures--;
-    return 0;
+    return atomic_exchange(&is_invalidated, false) ? CAPTURE_INVALIDATED : 0;
 }
 
 int cuGraphInstantiateWithFlags(void **instance, void *graph, unsigned long long flags) {
@@ -148,7 +173,7 @@ int cuGraphLaunch(void *instance, fpg_stream stream) {
 }
 
 int cuGraphExecDestroy(void *instance) {
-    const int result = instance ? 0 : INVALID_VALUE;
+    const int result = instance || model_is_idle() ? 0 : INVALID_VALUE;
     discard(instance);
     return result;
 }

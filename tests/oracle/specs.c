@@ -70,6 +70,9 @@ static void check_round_trip(const fpg_format *format, const fpg_path *path) {
 }
 
 static void check(const fpg_format *format, uint32_t most_codes, fpg_coverage on_gpu) {
+    if (!is_in_shard()) {
+        return;
+    }
     fpg_path paths[FPG_MOST_PATHS];
     fpg_verdict verdicts[FPG_MOST_PATHS];
     const size_t count = test_paths(paths);

@@ -1,6 +1,7 @@
 """PyTorch on a real GPU. These use unittest, so that `./run gpu` needs nothing but PyTorch."""
 
 import copy
+import gc
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
@@ -67,6 +68,23 @@ class Cuda(unittest.TestCase):
         self.assertFalse(torch.equal(first, rounded))
         torch.testing.assert_close(rounded.float(), x, rtol=0.25, atol=0.0625)
         assert_product(y.cpu(), rounded.float().cpu(), fpgen.decode(w).T.cpu(), TENSOR_CORES)
+
+    @torch.no_grad()
+    def test_a_capture_survives_a_layer_that_is_freed(self):
+        x = on_gpu(5, 128).bfloat16()
+        weight = fpgen.encode(on_gpu(64, 128, seed=1), "mxfp4")
+        layers = [fpgen.torch.PackedLinear(weight, low_latency=True) for _ in range(2)]
+        wanted = layers[1](x)
+
+        def step():
+            if torch.cuda.is_current_stream_capturing():
+                layers.pop()
+                gc.collect()
+            return layers[0](x)
+
+        graph, y = captured(step)
+        graph.replay()
+        assert_same(y.float().cpu(), wanted.float().cpu())
 
     def test_a_captured_training_step(self):
         layer, x = fpgen.torch.Linear(128, 64, device="cuda", policy="fp8_hybrid"), on_gpu(32, 128)

@@ -44,6 +44,38 @@ class Tensor(ctypes.Structure):
     )
 
 
+class GemmArgs(ctypes.Structure):
+    """fpg_gemm_args."""
+
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        *((name, ctypes.POINTER(Tensor)) for name in ("a", "b", "c", "bias", "d")),
+        ("alpha", ctypes.c_void_p),
+        ("beta", ctypes.c_void_p),
+        ("scalars", ctypes.c_int),
+        ("stream", ctypes.c_void_p),
+        ("workspace", ctypes.c_void_p),
+        ("workspace_bytes", ctypes.c_size_t),
+        ("seed", ctypes.c_uint64),
+        ("offset", ctypes.c_uint64),
+        ("offset_counter", ctypes.c_void_p),
+        ("amax", ctypes.c_void_p),
+        ("weights", ctypes.c_void_p),
+    )
+
+
+class PlanInfo(ctypes.Structure):
+    """fpg_gemm_plan_info."""
+
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("workspace_bytes", ctypes.c_size_t),
+        ("route", ctypes.c_int),
+        ("error_bound", ctypes.c_double),
+        ("reason", ctypes.c_char_p),
+    )
+
+
 class Fpgen:
     def __init__(self, folder: Path) -> None:
         self.runtime = ctypes.CDLL(str(folder / "libfpgen.so"))
@@ -64,6 +96,23 @@ class Fpgen:
         handle = ctypes.c_void_p()
         self.check(self.specs.fpg_format_load(name.encode(), ctypes.byref(handle)))
         return handle.value
+
+    def parse(self, spec: str) -> int | None:
+        handle = ctypes.c_void_p()
+        text = spec.encode()
+        size = ctypes.c_size_t(len(text))
+        self.check(self.specs.fpg_format_parse(text, size, None, ctypes.byref(handle)))
+        return handle.value
+
+    def matrix(self, handle: int | None, rows: int, columns: int) -> Tensor:
+        """A dense one in any format, whose `array` holds the bytes of its elements."""
+        row_bytes = self.runtime.fpg_row_bytes(handle, columns)
+        matrix = self.row(np.zeros(rows * row_bytes, np.uint8), handle, columns)
+        matrix.rows, matrix.row_stride = rows, row_bytes
+        matrix.scales = self.runtime.fpg_dense_scales(handle, None, rows, columns)
+        matrix.scale_words = np.zeros(matrix.scales.batch_stride, np.uint8)
+        matrix.scales.data = matrix.scale_words.ctypes.data if matrix.scales.rows else None
+        return matrix
 
     def row(self, array: NDArray[np.generic], handle: int | None, count: int) -> Tensor:
         row = Tensor(size=ctypes.sizeof(Tensor), data=array.ctypes.data, format=handle)

@@ -4,6 +4,7 @@ python3 tests/rivals/training_speed.py build/bin/train_mlp [cuda|cpu]
 """
 
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -30,6 +31,8 @@ def fpgen_runs(program: str, device: str, policy: str) -> dict[int, Run]:
     runs = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["runs"]
     if any(run["skipped_steps"] for run in runs):
         sys.exit(f"{policy} skipped steps, so its time would flatter it")
+    if device == "cuda" and not all(0 < (run["loss"] or 0) < math.log(OUTER) for run in runs):
+        sys.exit(f"{policy} is WRONG: its steps left the loss no lower than a guess's")
     return {run["batch"]: Run(run["step_seconds"], run["saved_bytes"]) for run in runs}
 
 

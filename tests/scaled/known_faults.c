@@ -15,8 +15,8 @@ static void expect_block(const fpg_format *format, float first, int scale, uint6
     float values[32] = {first};
     FOR_EACH_PATH(path) {
         const fpg_held q = quantised(path, format, row_of(values, 32), NULL);
-        assert_int_equal(scale_byte(&q, 0), scale);
-        assert_int_equal(code_at(&q, 0), code);
+        report_unless_equal(scale_byte(&q, 0), scale);
+        report_unless_equal(code_at(&q, 0), code);
         free(q.block);
     }
 }
@@ -224,8 +224,10 @@ TEST(a_long_row_is_the_same_as_its_parts) {
     memcpy(values->tensor.data, values[1].tensor.data, (size_t)part * sizeof(float));
     for (int i = 0; i < 2; i++) {
         q[i] = quantised(path, format, values[i], NULL);
+        memset(values[i].block, 0, values[i].bytes);
         MUST(fpg_cast_on(path, q + i, values + i, NULL));
     }
+    assert_true(*(float *)values->tensor.data == -48); // 6 x 2^3 is the nearest to -50
     for (int64_t i = 0; i < parts; i++) {
         assert_memory_equal((float *)values[1].tensor.data + i * part, values->tensor.data,
                             (size_t)part * sizeof(float));

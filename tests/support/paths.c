@@ -43,13 +43,29 @@ void must(fpg_status status, const char *call, const char *file, int line) {
     }
 }
 
-static fpg_status note_architecture(const fpg_gpu *gpu, void *architecture) {
-    *(int *)architecture = gpu->architecture;
+bool is_in_shard(void) {
+    static long asked;
+    const char *shard = getenv("FPGEN_TEST_SHARD");
+    char *slash = NULL;
+    const long index = shard ? strtol(shard, &slash, 10) : 0;
+    return !shard || asked++ % strtol(slash + 1, NULL, 10) == index - 1;
+}
+
+static fpg_status note_gpu(const fpg_gpu *gpu, void *copy) {
+    *(fpg_gpu *)copy = *gpu;
     return FPG_OK;
 }
 
+static fpg_gpu test_gpu(void) {
+    fpg_gpu gpu = {0};
+    MUST(test_device() == FPG_CUDA ? fpg_on_gpu(NULL, note_gpu, &gpu) : FPG_OK);
+    return gpu;
+}
+
 int test_architecture(void) {
-    int architecture = 0;
-    MUST(test_device() == FPG_CUDA ? fpg_on_gpu(NULL, note_architecture, &architecture) : FPG_OK);
-    return architecture;
+    return test_gpu().architecture;
+}
+
+int test_sm_count(void) {
+    return test_gpu().processors;
 }

@@ -17,9 +17,13 @@ extern const fpg_isa modelled_isa __attribute__((weak));
 // Whether the GPU is the host model, whose kernels are slow to compile and to run.
 bool is_model(void);
 
+// FPGEN_TEST_SHARD=I/N gives a process every Nth of the pieces of work that ask here, from the Ith.
+bool is_in_shard(void);
+
 // Exits with the library's message unless the call succeeded.
 #define MUST(call) must((call), #call, __FILE__, __LINE__)
 void must(fpg_status status, const char *call, const char *file, int line);
 
-// That of the test's GPU, or 0 on the CPU.
+// Those of the test's GPU, or 0 on the CPU.
 int test_architecture(void);
+int test_sm_count(void);

@@ -1,6 +1,7 @@
 // Products for tests.
 #pragma once
 
+#include "api/exact_gemm.h"
 #include "check/product.h"
 #include "support/testing.h"
 
@@ -63,10 +64,24 @@ static inline void assert_product_right(const fpg_product *p) {
     char fault[256];
     MUST(fpg_try_product(p, test_device(), fault, sizeof fault));
     if (*fault) {
-        fail_msg("%s x %s, M = %ld, N = %ld, K = %ld, route %d: %s",
-                 p->a.tensor.format->description.name, p->b.tensor.format->description.name,
-                 (long)p->d.tensor.rows, (long)p->d.tensor.columns, (long)p->a.tensor.columns,
-                 (int)p->options.route, fault);
+        report_fault("%s x %s, M = %ld, N = %ld, K = %ld, route %d: %s",
+                     p->a.tensor.format->description.name, p->b.tensor.format->description.name,
+                     (long)p->d.tensor.rows, (long)p->d.tensor.columns, (long)p->a.tensor.columns,
+                     (int)p->options.route, fault);
     }
-    assert_true(is_untouched_outside(&p->d));
+    assert_true(*fault || is_untouched_outside(&p->d));
+}
+
+// Every element of a product of any size. With no pins, the plan is a user's.
+static inline void assert_exact(const fpg_gemm_problem *problem, const fpg_pins *forced) {
+    fpg_exact_gemm *exact = NULL;
+    char fault[256];
+    MUST(fpg_exact_gemm_create(problem, NULL, &exact));
+    MUST(fpg_exact_gemm_try(exact, NULL, forced, fault, sizeof fault));
+    fpg_exact_gemm_destroy(exact);
+    if (*fault) {
+        report_fault("%s x %s, M = %ld, N = %ld, K = %ld: %s", problem->formats.a->description.name,
+                     problem->formats.b->description.name, (long)problem->m, (long)problem->n,
+                     (long)problem->k, fault);
+    }
 }

@@ -23,7 +23,37 @@
         return cmocka_run_group_tests(tests, NULL, NULL); \
     } while (0)
 
-#define CASE cmocka_unit_test
+// A test that only reports a fault goes on, so that one run on a GPU shows the others too, and the
+// rehearsal does all of its work. It fails at its end.
+static long reported_faults;
+
+enum {
+    MAX_PRINTED_FAULTS = 20
+};
+
+#define report_fault(format, ...)                                              \
+    (reported_faults++ < MAX_PRINTED_FAULTS                                    \
+         ? print_error("%s:%d: " format "\n", __FILE__, __LINE__, __VA_ARGS__) \
+         : (void)0)
+
+#define report_unless(condition) ((condition) ? (void)0 : report_fault("not so: %s", #condition))
+
+#define report_unless_equal(got, wanted)                                      \
+    do {                                                                      \
+        const unsigned long long pair[] = {(unsigned long long)(got),         \
+                                           (unsigned long long)(wanted)};     \
+        if (pair[0] != pair[1]) {                                             \
+            report_fault("%s is 0x%llX, not 0x%llX", #got, pair[0], pair[1]); \
+        }                                                                     \
+    } while (0)
+
+static inline int fail_after_faults(__attribute__((unused)) void **cmocka_state) {
+    const long faults = reported_faults;
+    reported_faults = 0;
+    return faults ? -1 : 0;
+}
+
+#define CASE(test) cmocka_unit_test_teardown(test, fail_after_faults)
 
 #define assert_contains(text, part)                      \
     do {                                                 \

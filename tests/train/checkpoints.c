@@ -42,7 +42,7 @@ TEST(a_resumed_run_goes_on_bit_for_bit) {
         rig on_cpu = network_on(FPG_CPU, policies[i], 8);
         const char *path = scratch_path("run.safetensors");
         train_steps(&whole, 0, 4);
-        assert_int_equal(info_of(&whole).skipped_steps, 1);
+        report_unless_equal(info_of(&whole).skipped_steps, 1);
         train_steps(&resumed, 20, 21);
         const batch unfinished = new_batch(&resumed, 8, &(uint64_t){1});
         find_gradients(&resumed, &unfinished, 1e38);
@@ -50,9 +50,9 @@ TEST(a_resumed_run_goes_on_bit_for_bit) {
         MUST(fpg_trainer_load(resumed.trainer, path, resumed.stream));
         MUST(fpg_trainer_load(on_cpu.trainer, path, NULL));
         train_steps(&whole, 4, 9);
-        assert_true(are_alike(&resumed, &on_cpu) && !are_alike(&resumed, &whole));
+        report_unless(are_alike(&resumed, &on_cpu) && !are_alike(&resumed, &whole));
         train_steps(&resumed, 4, 9);
-        assert_true(are_alike(&resumed, &whole));
+        report_unless(are_alike(&resumed, &whole));
         free_rig(&whole);
         free_rig(&resumed);
         free_rig(&on_cpu);

@@ -64,7 +64,8 @@ static void check_near(const char *what, const matrix *rounded, const matrix *ex
     const double rounding = distance(rounded, exact, 0, count);
     const double share = test_device() == FPG_CPU ? 0.2 : 0.35; // FP8 tensor cores meet more ties
     if (!(error <= share * rounding + 1e-6 * distance(exact, NULL, 0, count))) {
-        fail_msg("%s is %g from the oracle, whose rounding moved it by %g", what, error, rounding);
+        report_fault("%s is %g from the oracle, whose rounding moved it by %g", what, error,
+                     rounding);
     }
 }
 
@@ -76,7 +77,7 @@ static void check_rows(const char *what, const matrix *rounded, double tolerance
                  tolerance * distance(rounded, NULL, first, rounded->columns);
     }
     if (2 * right < rounded->rows) {
-        fail_msg("only %d rows of %s agree with the oracle", right, what);
+        report_fault("only %d rows of %s agree with the oracle", right, what);
     }
 }
 
@@ -156,7 +157,9 @@ TEST(each_policy_rounds_where_the_oracle_does) {
                             "e4m3", "mxfp4",    "nvfp4",    "fp8_block", "int8_row",
                             "nf4",  "flex16_5", odd_widths, NULL};
     for (char **policy = *chosen ? chosen : usual; *policy; policy++) {
-        check_policy(*policy);
+        if (is_in_shard()) {
+            check_policy(*policy);
+        }
     }
 }
 

@@ -83,7 +83,7 @@ static void check_copy(const rig *r, const fpg_parameter *p, fpg_reference_histo
     MUST(fpg_hold(format, views[0].rows, views[0].columns, &wanted));
     MUST(fpg_reference_scaled_cast(&master.tensor, &wanted.tensor, &(fpg_cast_options){0},
                                    format->rule.history ? history : NULL));
-    assert_memory_equal(copy.block, wanted.block, wanted.bytes);
+    report_unless(memcmp(copy.block, wanted.block, wanted.bytes) == 0);
     free(master.block);
     free(copy.block);
     free(wanted.block);
@@ -104,9 +104,9 @@ static void check_skip(const rig *r, const fpg_parameter *p, int count) {
     gradients[count - 1] = INFINITY;
     write_gradient(r, p, gradients);
     MUST(fpg_trainer_step(r->trainer, 0.1, r->stream));
-    assert_true(info_of(r).was_skipped);
+    report_unless(info_of(r).was_skipped);
     const saved_state after = parameter_state(r);
-    assert_memory_equal(before.bytes, after.bytes, before.count);
+    report_unless(memcmp(before.bytes, after.bytes, before.count) == 0);
     free(before.bytes);
     free(after.bytes);
 }
@@ -135,9 +135,9 @@ static void check_against_twin(fpg_policy policy, int rows, int columns, bool st
             fesetround(FE_TONEAREST);
             MUST(status);
         }
-        assert_false(info_of(rigs).was_skipped);
+        report_unless(!info_of(rigs).was_skipped);
         check_copy(rigs, p[0], &history);
-        assert_true(are_alike(&rigs[0], &rigs[1]));
+        report_unless(are_alike(&rigs[0], &rigs[1]));
         for (int i = 0; step == 1 && i < 2; i++) {
             check_skip(&rigs[i], p[i], count);
         }

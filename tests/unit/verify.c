@@ -20,7 +20,7 @@ static void round_ties_away(const fpg_codec *f, const uint8_t *values, uint8_t *
 }
 
 static void expect_fault(const fpg_kernels *kernels, const char *fault) {
-    const fpg_isa isa = {"broken", kernels};
+    const fpg_isa isa = {.name = "broken", .kernels = kernels};
     fpg_verdict verdict = {.path = {isa.name, &isa}};
     MUST(fpg_verify(shipped("e4m3"), FPG_EXHAUSTIVE_CODES, &verdict, 1));
     assert_contains(verdict.fault, fault);

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fpgen import _native
 from fpgen._format import F64, WHOLE, Format, from_text
 from fpgen._library import Array, Dtype, Library, Shape
-from fpgen._operand import Operand, ordinary, part_layouts
+from fpgen._operand import Operand, ordinary, part_layouts, transposed
 from fpgen._rules import FORMATS_OWN, Rules
 
 
@@ -16,6 +16,7 @@ class ProductOptions(NamedTuple):
     accumulation: str = "default"
     may_round: bool = False
     keeps_layout: bool = False  # of B, which then must not change
+    is_prepacked: bool = False  # B's array holds the CPU's panels
 
 
 @functools.lru_cache(maxsize=1024)
@@ -93,8 +94,18 @@ class Engine:
             rules,
             options.accumulation,
             options.may_round,
+            options.is_prepacked,
         )
         return result
+
+    def unpack(self, library: Library, prepacked: Operand) -> Operand:
+        """Weights of outputs x inputs, from the CPU's panels. They keep their tensor scale."""
+        panels, format, shape, packing = prepacked
+        assert packing is not None
+        data, scales, _ = _part_makers(library, panels.device, shape, format._text)
+        weight = data(), format, shape, (shape[1], False, scales(), packing[3])
+        _native.unpack(library, transposed(prepacked), transposed(weight))
+        return weight
 
     def _in_float32(self, library: Library, operand: Operand) -> Operand:
         """Scales and sums are f32 arithmetic, which takes no f64."""

@@ -15,6 +15,9 @@
     X(cast)                 \
     X(multiply)             \
     X(lay_out)              \
+    X(prepacked_bytes)      \
+    X(prepack)              \
+    X(unpack)               \
     X(prepare_to_fork)
 
 #define DECLARE_NATIVE(name) PyObject *native_##name(PyObject *module, PyObject *arguments);

@@ -12,8 +12,9 @@ enum {
 typedef struct {
     const fpg_format *a, *b, *bias, *d;
     int64_t a_batches, b_batches, rows, columns, depth;
-    int32_t gpu;
-    bool a_is_transposed, b_is_transposed, b_is_packed, b_may_be_rounded;
+    int16_t gpu;
+    bool a_is_transposed, b_is_transposed;
+    bool has_weights, has_panels, b_is_packed, b_may_be_rounded;
     fpg_gemm_options options;
 } plan_key;
 
@@ -41,9 +42,11 @@ static plan_key key_of(int gpu, const fpg_gemm_args *args, const fpg_gemm_option
         .rows = next_power_of_two(args->a->rows),
         .columns = b->columns,
         .depth = b->rows,
-        .gpu = gpu,
+        .gpu = (int16_t)gpu,
         .a_is_transposed = args->a->transposed,
         .b_is_transposed = b->transposed,
+        .has_weights = weights != NULL,
+        .has_panels = weights && weights->panels,
         .b_is_packed = weights && weights->is_packed,
         .b_may_be_rounded = weights && weights->may_be_rounded,
         .options = *options,

@@ -6,6 +6,7 @@
 #include "module.h"
 #include "operands.h"
 #include "plans.h"
+#include "prepacked.h"
 
 #define WEIGHTS_CAPSULE "fpgen.weights"
 
@@ -16,6 +17,8 @@ static const fpg_keyword accumulation_words[] = {{"default", FPG_ACCUMULATE_DEFA
 
 typedef struct {
     fpg_tensor a, b, bias, d;
+    int is_prepacked;
+    prepacked prepacked;
     fpg_gemm_args args;
     fpg_gemm_options options;
     const fpg_gemm_plan *plan;
@@ -40,11 +43,25 @@ static bool stack_rows(fpg_tensor *t) {
     return true;
 }
 
+// Leaves `weights` NULL for a plain B.
+static bool read_b(python_call *call, PyObject *b, product *p, const fpg_weights **weights) {
+    if (p->is_prepacked) {
+        const bool is_read = read_prepacked(call, b, &p->prepacked);
+        p->prepacked.weights.activations = p->a.format;
+        *weights = &p->prepacked.weights;
+        return is_read;
+    }
+    if (PyTuple_Check(b)) {
+        return read_operand(call, b, &p->b);
+    }
+    *weights = PyCapsule_GetPointer(b, WEIGHTS_CAPSULE);
+    return *weights != NULL;
+}
+
 static bool read_terms(python_call *call, PyObject *a, PyObject *b, PyObject *bias, PyObject *d,
                        product *p) {
-    const fpg_weights *weights = PyTuple_Check(b) ? NULL : PyCapsule_GetPointer(b, WEIGHTS_CAPSULE);
-    if (PyErr_Occurred() || !read_operand(call, a, &p->a) ||
-        (!weights && !read_operand(call, b, &p->b)) ||
+    const fpg_weights *weights = NULL;
+    if (!read_operand(call, a, &p->a) || !read_b(call, b, p, &weights) ||
         (bias != Py_None && !read_operand(call, bias, &p->bias)) || !read_operand(call, d, &p->d)) {
         return false;
     }
@@ -118,12 +135,12 @@ PyObject *native_multiply(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *rules = NULL;
     PyObject *accumulation = NULL;
     int may_round = 0;
-    if (!PyArg_ParseTuple(arguments, "OOOOOOOp", &library, &terms[0], &terms[1], &terms[2],
-                          &terms[3], &rules, &accumulation, &may_round)) {
+    product p;
+    if (!PyArg_ParseTuple(arguments, "OOOOOOOpp", &library, &terms[0], &terms[1], &terms[2],
+                          &terms[3], &rules, &accumulation, &may_round, &p.is_prepacked)) {
         return NULL;
     }
     python_call call;
-    product p;
     begin_call(&call, library);
     return end_call(&call, read_terms(&call, terms[0], terms[1], terms[2], terms[3], &p) &&
                                read_options(&call, rules, accumulation, may_round, &p) &&

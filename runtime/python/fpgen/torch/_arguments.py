@@ -24,8 +24,9 @@ ENCODE_SCHEMA = f"({_SOURCE}, {_RULES}, str format, bool measures) -> Tensor[]"
 ROUND_SCHEMA = f"({_SOURCE}, {_RULES}, str? format, ScalarType dtype) -> Tensor"
 MATMUL_SCHEMA = (
     f"({_A}, {_B}, {_RULES}, Tensor? bias, ScalarType dtype,"
-    " str accumulation, bool may_round, bool keeps_layout) -> Tensor"
+    " str accumulation, bool may_round, bool keeps_layout, bool is_prepacked) -> Tensor"
 )
+UNPACK_SCHEMA = f"({_SOURCE}) -> Tensor[]"
 
 # Where a product's differentiable tensors are.
 A_INDEX, B_INDEX, BIAS_INDEX = 0, _OPERAND_COUNT, 2 * _OPERAND_COUNT + _RULES_COUNT
@@ -47,7 +48,7 @@ def flat(operand: Operand) -> tuple[Any, ...]:
     return array, format._text, *packing
 
 
-def _read_operand(arguments: Sequence[Any]) -> Operand:
+def read_operand(arguments: Sequence[Any]) -> Operand:
     array, text, columns, is_transposed, scales, tensor_scale = arguments[:_OPERAND_COUNT]
     if text is None:
         return ordinary(TORCH, array)
@@ -58,16 +59,16 @@ def _read_operand(arguments: Sequence[Any]) -> Operand:
 
 def read_encode(arguments: Any) -> tuple[Operand, Rules, Format, bool]:
     rules, (text, measures) = arguments[_OPERAND_COUNT:-2], arguments[-2:]
-    return _read_operand(arguments), rules, from_text(text), measures
+    return read_operand(arguments), rules, from_text(text), measures
 
 
 def read_round(arguments: Any) -> tuple[Operand, Rules, Format | None, torch.dtype]:
     rules, (text, dtype) = arguments[_OPERAND_COUNT:-2], arguments[-2:]
-    return _read_operand(arguments), rules, text and from_text(text), dtype
+    return read_operand(arguments), rules, text and from_text(text), dtype
 
 
 def read_matmul(arguments: Any) -> Product:
-    a, b = _read_operand(arguments), _read_operand(arguments[B_INDEX:])
+    a, b = read_operand(arguments), read_operand(arguments[B_INDEX:])
     bias, dtype, *options = arguments[BIAS_INDEX:]
     rules = arguments[BIAS_INDEX - _RULES_COUNT : BIAS_INDEX]
     return Product(a, b, bias, dtype, rules, ProductOptions(*options))

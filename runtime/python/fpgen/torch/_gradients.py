@@ -8,6 +8,7 @@ from fpgen._operand import Operand, ordinary, transposed
 from fpgen._rules import FORMATS_OWN
 from fpgen.torch._arguments import A_INDEX, B_INDEX, BIAS_INDEX, read_matmul
 from fpgen.torch._library import TORCH
+from fpgen.torch._prepacked import unpack
 from fpgen.torch._saved import save_operands, saved_operands
 
 
@@ -21,7 +22,8 @@ def round_backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
 
 def keep_for_matmul(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
     product = read_matmul(inputs)
-    ctx.count, ctx.options = len(inputs), product.options._replace(keeps_layout=False)
+    ctx.count, ctx.is_prepacked = len(inputs), product.options.is_prepacked
+    ctx.options = product.options._replace(keeps_layout=False, is_prepacked=False)
     ctx.wanted = {
         index: (inputs[index].shape, inputs[index].dtype)
         for index in (A_INDEX, B_INDEX, BIAS_INDEX)
@@ -50,7 +52,8 @@ def matmul_backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
     g = ordinary(TORCH, gradient)
     sums = {BIAS_INDEX: gradient}
     if b is not None:
-        sums[A_INDEX] = product_for(A_INDEX, g, transposed(b))
+        weight = unpack(transposed(b)) if ctx.is_prepacked else transposed(b)
+        sums[A_INDEX] = product_for(A_INDEX, g, weight)
     if a is not None:
         b_shape, _ = ctx.wanted[B_INDEX]
         if len(b_shape) == 2 and a[3] is None:  # one product, with no stack of B's size

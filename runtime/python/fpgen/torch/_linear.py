@@ -14,10 +14,14 @@ from fpgen.torch._policy import PolicyLike, Precision, policy_text, precision_on
 from fpgen.torch._saved import save_operands, saved_operands
 
 
-def rows_of(x: torch.Tensor, features: int) -> torch.Tensor:
+def read_input(x: torch.Tensor, features: int) -> Operand:
     if x.ndim == 0 or x.shape[-1] != features:
         raise ValueError(f"the layer takes {features} features, and its input is {tuple(x.shape)}")
-    TORCH.read(x)
+    return TORCH.read(x)
+
+
+def rows_of(x: torch.Tensor, features: int) -> torch.Tensor:
+    read_input(x, features)
     return x.reshape(math.prod(x.shape[:-1]), features)
 
 

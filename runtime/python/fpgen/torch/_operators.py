@@ -14,9 +14,11 @@ from fpgen.torch._arguments import (
     ENCODE_SCHEMA,
     MATMUL_SCHEMA,
     ROUND_SCHEMA,
+    UNPACK_SCHEMA,
     flat,
     read_encode,
     read_matmul,
+    read_operand,
     read_round,
 )
 from fpgen.torch._gradients import keep_for_matmul, keep_for_round, matmul_backward, round_backward
@@ -60,6 +62,16 @@ def _matmul_shapes(*arguments: Any) -> Array:
     return a.new_empty(product_shape(p.a, p.b), dtype=p.dtype)
 
 
+def _unpack(*arguments: Any) -> list[torch.Tensor]:
+    weight = DIRECT.unpack(TORCH, read_operand(arguments))
+    return parts_of(weight)[: 1 + (weight[1].scale is not None)]
+
+
+def _unpack_shapes(*arguments: Any) -> list[torch.Tensor]:
+    like, format, shape, _ = read_operand(arguments)
+    return [like.new_empty(shape) for shape, _ in part_layouts(TORCH, format, shape)[:2]]
+
+
 def _operator(name: str, schema: str, run: Any, shapes: Any, *gradient: Any) -> Any:
     torch.library.define(f"fpgen::{name}", schema)
     torch.library.impl(f"fpgen::{name}", "default", run)
@@ -84,9 +96,13 @@ def _function(name: str, run: Any, keep: Any, backward: Any) -> Any:
 
 class Operators(Engine):
     def __init__(
-        self, encode: Callable[..., Any], round: Callable[..., Any], matmul: Callable[..., Any]
+        self,
+        encode: Callable[..., Any],
+        round: Callable[..., Any],
+        matmul: Callable[..., Any],
+        unpack: Callable[..., Any],
     ) -> None:
-        self._encode, self._round, self._matmul = encode, round, matmul
+        self._encode, self._round, self._matmul, self._unpack = encode, round, matmul, unpack
 
     def encode(
         self, library: Library, source: Operand, format: Format, rules: Rules, amax: Array = None
@@ -120,6 +136,12 @@ class Operators(Engine):
     ) -> Array:
         return self._matmul(*flat(a), *flat(b), *rules, bias, dtype, *options)
 
+    def unpack(self, library: Library, prepacked: Operand) -> Operand:
+        _, format, shape, packing = prepacked
+        assert packing is not None
+        data, *scales = self._unpack(*flat(prepacked))
+        return data, format, shape, (shape[1], False, scales[0] if scales else None, packing[3])
+
 
 class Differentiable(Operators):
     encode = DIRECT.encode  # a packed tensor has no gradient
@@ -129,9 +151,11 @@ TORCH.operators = Operators(
     _operator("encode", ENCODE_SCHEMA, _encode, _encode_shapes),
     _operator("round", ROUND_SCHEMA, _round, _round_shapes, keep_for_round, round_backward),
     _operator("matmul", MATMUL_SCHEMA, _matmul, _matmul_shapes, keep_for_matmul, matmul_backward),
+    _operator("unpack", UNPACK_SCHEMA, _unpack, _unpack_shapes),
 )
 TORCH.differentiable = Differentiable(
     _encode,
     _function("Round", _round, keep_for_round, round_backward),
     _function("Matmul", _matmul, keep_for_matmul, matmul_backward),
+    _unpack,
 )

@@ -1,19 +1,23 @@
 """A linear layer whose weights stay packed."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import torch
+from torch.compiler import is_exporting
+from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fpgen._casts import round
-from fpgen._engine import DIRECT, ProductOptions
-from fpgen._format import Format, FormatLike, as_format
+from fpgen._engine import DIRECT, Engine, ProductOptions
+from fpgen._format import F32, Format, FormatLike, as_format
 from fpgen._operand import Operand, ordinary, transposed
 from fpgen._packed import Packed, wrap
 from fpgen._rules import FORMATS_OWN
 from fpgen.torch._layouts import forget_layouts, layout_of
 from fpgen.torch._library import TORCH
-from fpgen.torch._linear import output_dtype, quantised, rows_of
+from fpgen.torch._linear import output_dtype, quantised, read_input, rows_of
+from fpgen.torch._prepacked import CHANGING, Prepacked, is_aliased, plain_of, prepack, stand_in
 
 STATE_VERSION = 1
 
@@ -64,18 +68,89 @@ class PackedLinear(torch.nn.Module):
         if bias is not None and not isinstance(bias, torch.nn.Parameter):
             bias = torch.nn.Parameter(bias, requires_grad=False)
         self.register_parameter("bias", bias)
+        self._prepack()
 
-    def _stored(self) -> Operand:
-        scale = self.packed_tensor_scale
-        scale = None if scale is None else scale.view(torch.float32)
-        packing = self.in_features, False, self.packed_scales, scale
-        return self.packed_weight, self.format, (self.out_features, self.in_features), packing
+    def _operand(
+        self, data: torch.Tensor | None, scales: torch.Tensor | None, is_for_runtime: bool = False
+    ) -> Operand:
+        scale = self._buffers["packed_tensor_scale"]  # in a tenth of the time of an attribute
+        if scale is not None and not is_for_runtime:  # which only takes its address
+            scale = scale.view(torch.float32)
+        packing = self.in_features, False, scales, scale
+        return data, self.format, (self.out_features, self.in_features), packing
+
+    def _parts(self) -> tuple[torch.Tensor | None, torch.Tensor | None]:
+        return self._buffers["packed_weight"], self._buffers["packed_scales"]
+
+    def _panels(self) -> torch.Tensor | None:
+        """None if either part has been touched or replaced since they were prepacked."""
+        data, scales = self._parts()
+        if not isinstance(data, Prepacked):
+            return None
+        panels = data.panels
+        is_whole = scales is None or (isinstance(scales, Prepacked) and scales.panels is panels)
+        return panels if is_whole else None
+
+    def _prepack(self, may_copy: bool = True) -> None:
+        """Only with `may_copy` does it part from tensors that it was given and others still use."""
+        data, scales = self._parts()
+        if data is None or not data.is_cpu or self._panels() is not None:
+            return
+        with CHANGING:
+            parts = [part for part in (data, scales) if part is not None]
+            if any(is_aliased(p) for p in parts if isinstance(p, Prepacked) or not may_copy):
+                return
+            weight = self._operand(plain_of(data), plain_of(scales))
+            panels = prepack(weight, self.activations or F32)
+            if panels is None:
+                return
+            scale = self.packed_tensor_scale
+            if scale is not None and not isinstance(data, Prepacked):
+                with torch.inference_mode(False):  # it must stay with the elements that it scales
+                    self.packed_tensor_scale = scale.clone()
+            for index, name in enumerate(("packed_weight", "packed_scales")):
+                if (old := self._buffers[name]) is not None:
+                    part = self.format._text, weight[2], index
+                    self._buffers[name] = stand_in(old, panels, part)
+
+    def _weights_for(self, engine: Engine) -> tuple[Operand, bool]:
+        """The weights, and whether they are prepacked."""
+        is_traced = engine is TORCH.operators
+        if is_traced and (is_exporting() or is_tracing()):  # such a graph is stored
+            return self._operand(*self._parts()), False
+        panels = self._panels()
+        if panels is None and not is_traced:
+            self._prepack(may_copy=False)
+            panels = self._panels()
+        if panels is not None:
+            return self._operand(panels, None, engine is DIRECT), True
+        data, scales = self._parts()
+        if not is_traced:
+            data, scales = plain_of(data), plain_of(scales)
+        return self._operand(data, scales), False
 
     @property
     def weight(self) -> Packed[torch.Tensor]:
-        return wrap(TORCH, self._stored())
+        return wrap(TORCH, self._operand(*self._parts()))
+
+    def _multiply(
+        self, engine: Engine, a: Operand, bias: torch.Tensor | None, dtype: torch.dtype
+    ) -> torch.Tensor:
+        weight, is_prepacked = self._weights_for(engine)
+        keeps_layout = self.low_latency and not is_prepacked
+        options = ProductOptions("default", self.may_round, keeps_layout, is_prepacked)
+        b = transposed(weight)
+        weights = layout_of(b, a[1], self.may_round) if keeps_layout and engine is DIRECT else None
+        y: torch.Tensor = engine.multiply(TORCH, a, b, bias, dtype, FORMATS_OWN, options, weights)
+        return y
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
+        a, bias, dtype = read_input(input, self.in_features), self.bias, output_dtype(input)
+        # The runtime stacks contiguous matrices itself. At batch 1, reshaping them here and back
+        # would take a good part of the product's time.
+        is_direct = self.activations is None and TORCH.engine(input, bias) is DIRECT
+        if is_direct and len(a[2]) > 1 and input.is_contiguous():
+            return self._multiply(DIRECT, a, bias, dtype)
         rows = rows_of(input, self.in_features)
         if self.activations is None:
             a = ordinary(TORCH, rows)
@@ -83,14 +158,7 @@ class PackedLinear(torch.nn.Module):
             a = ordinary(TORCH, round(rows, self.activations, dtype=torch.float32))
         else:
             a = quantised(rows, self.activations)
-        options = ProductOptions("default", self.may_round, self.low_latency)
-        b, engine = transposed(self._stored()), TORCH.engine(a[0], self.bias)
-        weights = (
-            layout_of(b, a[1], self.may_round) if self.low_latency and engine is DIRECT else None
-        )
-        y: torch.Tensor = engine.multiply(
-            TORCH, a, b, self.bias, output_dtype(input), FORMATS_OWN, options, weights
-        )
+        y = self._multiply(TORCH.engine(a[0], bias), a, bias, dtype)
         return y.view(*input.shape[:-1], self.out_features)
 
     def extra_repr(self) -> str:
@@ -129,3 +197,10 @@ class PackedLinear(torch.nn.Module):
                 raise ValueError(f"cannot load `{prefix}packed_weight`: {error}") from None
         forget_layouts(self.packed_weight)
         super()._load_from_state_dict(state, prefix, *rest)
+        self._prepack()
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        """What `.to` and its like call. A compiled layer could not prepack for itself."""
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        self._prepack()
+        return self

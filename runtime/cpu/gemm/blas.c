@@ -1,4 +1,4 @@
-#include "cpu/blas.h"
+#include "cpu/gemm/blas.h"
 
 #include <pthread.h>
 

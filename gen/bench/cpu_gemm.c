@@ -1,0 +1,140 @@
+// Weight-only GEMMs on the CPU, on all threads, beside the same weights prepacked in f32.
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <fpgen/spec.h>
+
+#include "bench/bench.h"
+#include "check/product.h"
+#include "check/samples.h"
+
+enum {
+    SIDE = 4096,
+    QUICK_SIDE = 128,
+    ROTATED_BYTES = 192 << 20, // so that no copy of the weights is found in a cache
+    MAX_COPIES = 96,
+    CHECKED_RESULTS = 256
+};
+
+// A layer in one format, and the copies of its weights that runs take in turn.
+typedef struct {
+    fpg_held weight;
+    fpg_weights *copies[MAX_COPIES];
+    int count, next;
+    fpg_held floats; // that each run casts to A, unless A is in f32
+    fpg_product product;
+    fpg_placed_product placed;
+} layer;
+
+static void drop_copies(layer *l) {
+    while (l->count > 0) {
+        fpg_weights_destroy(l->copies[--l->count]);
+    }
+}
+
+static fpg_status make_copies(const fpg_bench *bench, const fpg_format *activations, layer *l) {
+    const int64_t wanted =
+        bench->is_quick ? 2 : fpg_ceil_div(ROTATED_BYTES, (int64_t)l->weight.bytes);
+    const fpg_tensor b = fpg_transpose(l->weight.tensor);
+    drop_copies(l);
+    for (; l->count < fpg_smaller(wanted, MAX_COPIES); l->count++) {
+        FPG_TRY(fpg_weights_pack(&b, activations, NULL, &l->copies[l->count]));
+    }
+    return FPG_OK;
+}
+
+static void drop_product(layer *l) {
+    l->product.b = (fpg_held){0};
+    fpg_release_product(&l->placed);
+    fpg_free_product(&l->product);
+    free(l->floats.block);
+    l->placed = (fpg_placed_product){0};
+    l->product = (fpg_product){0};
+    l->floats = (fpg_held){0};
+}
+
+static fpg_status make_product(const fpg_format *activations, int64_t m, layer *l) {
+    const fpg_tensor *w = &l->weight.tensor;
+    fpg_product *p = &l->product;
+    drop_product(l);
+    *p = (fpg_product){.b = l->weight, .alpha = 1, .packs_b = true};
+    p->b.tensor = fpg_transpose(*w);
+    FPG_TRY(fpg_hold(fpg_f32(), m, w->columns, &l->floats));
+    FPG_TRY(fpg_hold(activations, m, w->columns, &p->a));
+    FPG_TRY(fpg_hold(fpg_f32(), m, w->rows, &p->d));
+    FPG_TRY(fpg_fill_random(&l->floats, 1));
+    FPG_TRY(fpg_cast(&l->floats.tensor, &p->a.tensor, NULL));
+    return fpg_place_product(p, FPG_CPU, &l->placed);
+}
+
+static fpg_status run_layer(const void *state) {
+    layer *l = (layer *)state;
+    const fpg_tensor *a = &l->placed.mirror.a.tensor;
+    FPG_TRY(a->format == fpg_f32() ? FPG_OK : fpg_cast(&l->floats.tensor, a, NULL));
+    l->next = (l->next + 1) % l->count;
+    l->placed.args.weights = l->copies[l->next];
+    return fpg_gemm_run(l->placed.plan, &l->placed.args);
+}
+
+static fpg_status bench_row(fpg_bench *bench, const fpg_format *activations, int64_t m,
+                            layer *narrow, layer *wide) {
+    const fpg_tensor *w = &narrow->weight.tensor;
+    FPG_TRY(make_product(activations, m, narrow));
+    FPG_TRY(make_product(fpg_f32(), m, wide));
+    const double work = 2e-9 * (double)(m * w->rows * w->columns);
+    fpg_contender product = {run_layer, narrow, work, 0};
+    fpg_contender baseline = {run_layer, wide, work, 0};
+    FPG_TRY(fpg_race(bench, FPG_CPU, &product, &baseline));
+
+    fpg_bench_row row = {.baseline = "f32 weights", .unit = "GFLOP/s"};
+    snprintf(row.work, sizeof row.work, "CPU GEMM M = %" PRId64 ", %.50s x %.50s", m,
+             activations->description.name, w->format->description.name);
+    FPG_TRY(fpg_fetch(&narrow->placed.mirror.d, &narrow->product.d));
+    fpg_is_product_right(&narrow->product, narrow->placed.info.error_bound, CHECKED_RESULTS,
+                         row.fault, sizeof row.fault);
+    fpg_print_row(bench, &row, product.rate, baseline.rate);
+    return FPG_OK;
+}
+
+static fpg_status bench_layers(fpg_bench *bench, const fpg_format *format, layer *narrow,
+                               layer *wide) {
+    static const int64_t rows[] = {1, 16, 256};
+    const int64_t side = bench->is_quick ? QUICK_SIDE : SIDE;
+    const fpg_format *activations[] = {fpg_f32(), NULL};
+    FPG_TRY(fpg_format_load("mxint8", &activations[1]));
+    FPG_TRY(fpg_hold(format, side, side, &narrow->weight));
+    FPG_TRY(fpg_hold(fpg_f32(), side, side, &wide->weight));
+    FPG_TRY(fpg_fill_operand(&narrow->weight, 2));
+    FPG_TRY(fpg_cast(&narrow->weight.tensor, &wide->weight.tensor, NULL));
+    FPG_TRY(make_copies(bench, fpg_f32(), wide));
+    for (size_t i = 0; i < FPG_COUNT(activations); i++) {
+        FPG_TRY(make_copies(bench, activations[i], narrow));
+        for (size_t j = 0; j < FPG_COUNT(rows); j++) {
+            FPG_TRY(bench_row(bench, activations[i], rows[j], narrow, wide));
+        }
+    }
+    return FPG_OK;
+}
+
+fpg_status fpg_bench_cpu_products_of(fpg_bench *bench, const fpg_format *format) {
+    layer layers[2] = {0};
+    const fpg_status status = bench_layers(bench, format, &layers[0], &layers[1]);
+    for (size_t i = 0; i < FPG_COUNT(layers); i++) {
+        drop_product(&layers[i]);
+        drop_copies(&layers[i]);
+        free(layers[i].weight.block);
+    }
+    return status;
+}
+
+fpg_status fpg_bench_standard_cpu_products(fpg_bench *bench) {
+    static const char *const names[] = {"mxfp4",      "nvfp4", "int4_group", "nf4",
+                                        "mxfp6_e2m3", "mxfp8", "int8_row",   "bf16"};
+    for (size_t i = 0; i < FPG_COUNT(names); i++) {
+        const fpg_format *format = NULL;
+        FPG_TRY(fpg_format_load(names[i], &format));
+        FPG_TRY(fpg_bench_cpu_products_of(bench, format));
+    }
+    return FPG_OK;
+}

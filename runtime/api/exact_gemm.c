@@ -1,0 +1,348 @@
+#include "api/exact_gemm.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cuda/gemm/pattern.h"
+
+enum {
+    MAX_EXACT_SUM = 1 << 12, // steps, which leaves an FP8 accumulator a bit for another order
+    MAX_EXACT_OPERAND = 16,  // steps, which no MMA type rounds
+    MAX_BINADES = 100,       // between 1 and the formats' values, all together
+    PANEL_ROWS = 16
+};
+
+enum {
+    A,
+    B,
+    C,
+    BIAS,
+    INPUTS
+};
+
+// Of one class of A's rows with one class of B's columns.
+typedef struct {
+    double value, magnitude;
+} dot_product;
+
+struct fpg_exact_gemm {
+    fpg_pattern patterns[INPUTS]; // an absent term has no format
+    fpg_tensor inputs[INPUTS], d;
+    fpg_weights *weights;
+    float *tensor_scales; // on the GPU, one for each input
+    float alpha, beta, bias_scale;
+    fpg_gemm_args args;
+    dot_product *sums;
+    bool is_exact;
+};
+
+static double max_value(const fpg_pattern *p) {
+    return p->elements.max * p->scales.max;
+}
+
+static double step_of(const fpg_pattern *p) {
+    return p->elements.step * p->scales.step;
+}
+
+static float tensor_scale_of(const fpg_pattern *p) {
+    return p->format->rule.has_tensor_scale ? 2 : 1;
+}
+
+static double *decode_classes(const fpg_pattern *p) {
+    double *values = calloc((size_t)(fpg_class_count(p) * p->k), sizeof *values);
+    for (int64_t i = 0; values && i < fpg_class_count(p) * p->k; i++) {
+        values[i] = fpg_class_value(p, i / p->k, i % p->k) * tensor_scale_of(p);
+    }
+    return values;
+}
+
+// Returns the largest magnitude of any partial sum.
+static double multiply_classes(const fpg_exact_gemm *e, const double *a, const double *b) {
+    const int64_t columns = fpg_class_count(&e->patterns[B]);
+    const int64_t depth = e->patterns[A].k;
+    double peak = 0;
+    for (int64_t i = 0; i < fpg_class_count(&e->patterns[A]) * columns; i++) {
+        const double *row = a + i / columns * depth;
+        const double *column = b + i % columns * depth;
+        dot_product sum = {0};
+        for (int64_t k = 0; k < depth; k++) {
+            sum.value += row[k] * column[k];
+            sum.magnitude += fabs(row[k] * column[k]);
+            peak = fabs(sum.value) > peak ? fabs(sum.value) : peak;
+        }
+        e->sums[i] = sum;
+    }
+    return peak;
+}
+
+static fpg_status find_sums(fpg_exact_gemm *e, double *peak) {
+    const fpg_pattern *a = &e->patterns[A];
+    const fpg_pattern *b = &e->patterns[B];
+    double *rows = decode_classes(a);
+    double *columns = decode_classes(b);
+    e->sums = calloc((size_t)(fpg_class_count(a) * fpg_class_count(b)), sizeof *e->sums);
+    const bool has_memory = rows && columns && e->sums;
+    *peak = has_memory ? multiply_classes(e, rows, columns) : 0;
+    free(rows);
+    free(columns);
+    const double step = step_of(a) * tensor_scale_of(a) * step_of(b) * tensor_scale_of(b);
+    e->is_exact = *peak <= MAX_EXACT_SUM * step;
+    for (const fpg_pattern *p = a; p < a + INPUTS; p++) {
+        e->is_exact &= max_value(p) <= MAX_EXACT_OPERAND * step_of(p);
+    }
+    return has_memory ? FPG_OK : FPG_NO_MEMORY();
+}
+
+// The power of two that takes `value` to between a half of `limit` and all of it.
+static float factor_for(double value, double limit) {
+    return value > 0 ? ldexpf(1, ilogb(limit) - ilogb(value) - 1) : 1;
+}
+
+// Fits the results into D's range, so that a narrow D keeps as much of them as it can.
+static fpg_status choose_factors(fpg_exact_gemm *e, const fpg_format *d) {
+    const double limit = fmin(fpg_span_of(&d->description).max, 256 * fpg_unit_of(d));
+    int binades = abs(ilogb(limit));
+    for (const fpg_pattern *p = e->patterns; p < e->patterns + INPUTS; p++) {
+        binades += p->format ? abs(ilogb(p->elements.max)) + abs(ilogb(p->scales.max)) : 0;
+    }
+    if (binades > MAX_BINADES) {
+        return FPG_FAIL(FPG_UNSUPPORTED, "the formats' values are too far from 1 for exact sums");
+    }
+    double peak = 0;
+    FPG_TRY(find_sums(e, &peak));
+    e->alpha = factor_for(peak, limit / 2);
+    e->beta = factor_for(max_value(&e->patterns[C]), limit / 4);
+    e->bias_scale = factor_for(max_value(&e->patterns[BIAS]), limit / 4);
+    return FPG_OK;
+}
+
+static fpg_status upload_inputs(fpg_exact_gemm *e, fpg_stream stream) {
+    const float scales[INPUTS] = {[A] = tensor_scale_of(&e->patterns[A]),
+                                  [B] = tensor_scale_of(&e->patterns[B]),
+                                  [C] = 1,
+                                  [BIAS] = e->bias_scale};
+    void *memory = NULL;
+    FPG_TRY(fpg_alloc(FPG_CUDA, sizeof scales, &memory));
+    e->tensor_scales = memory;
+    FPG_TRY(fpg_copy(FPG_CPU, scales, FPG_CUDA, memory, sizeof scales, stream));
+    for (int i = 0; i < INPUTS; i++) {
+        const fpg_pattern *p = &e->patterns[i];
+        fpg_tensor *t = &e->inputs[i];
+        if (p->format) {
+            FPG_TRY(fpg_upload_pattern(p, stream, t));
+            t->scale = scales[i] != 1 ? e->tensor_scales + i : NULL;
+            *t = p->is_k_major == (i == B) ? fpg_transpose(*t) : *t;
+        }
+    }
+    return FPG_OK;
+}
+
+// To a pattern, the columns of C and of the bias are K.
+static fpg_status prepare(const fpg_gemm_problem *p, fpg_stream stream, fpg_exact_gemm *e) {
+    const fpg_gemm_formats *f = &p->formats;
+    const fpg_pattern patterns[INPUTS] = {
+        [A] = {.format = f->a, p->m, p->k, !p->transposes_a, .period = 29},
+        [B] = {.format = f->b, p->n, p->k, p->transposes_b, .period = 31},
+        [C] = {.format = f->c, p->m, p->n, !p->transposes_c, .period = 37},
+        [BIAS] = {.format = f->bias, 1, p->n, true, .period = 1},
+    };
+    for (int i = 0; i < INPUTS; i++) {
+        e->patterns[i] = patterns[i];
+        FPG_TRY(patterns[i].format ? fpg_choose_palettes(&e->patterns[i]) : FPG_OK);
+    }
+    FPG_TRY(choose_factors(e, f->d));
+    FPG_TRY(upload_inputs(e, stream));
+    e->d = p->transposes_d ? fpg_transpose(fpg_matrix(FPG_CUDA, NULL, f->d, p->n, p->m))
+                           : fpg_matrix(FPG_CUDA, NULL, f->d, p->m, p->n);
+    FPG_TRY(fpg_alloc(FPG_CUDA, (size_t)e->d.batch_stride, &e->d.data));
+    const fpg_weights_options options = {
+        .size = sizeof options, .stream = stream, .operands = p->prepacking};
+    FPG_TRY(p->prepacks_b ? fpg_weights_pack(&e->inputs[B], f->a, &options, &e->weights) : FPG_OK);
+    e->args = (fpg_gemm_args){.size = sizeof e->args,
+                              .a = &e->inputs[A],
+                              .b = e->weights ? NULL : &e->inputs[B],
+                              .c = f->c ? &e->inputs[C] : NULL,
+                              .bias = f->bias ? &e->inputs[BIAS] : NULL,
+                              .d = &e->d,
+                              .alpha = &e->alpha,
+                              .beta = &e->beta,
+                              .stream = stream,
+                              .weights = e->weights};
+    return FPG_OK;
+}
+
+fpg_status fpg_exact_gemm_create(const fpg_gemm_problem *problem, fpg_stream stream,
+                                 fpg_exact_gemm **exact) {
+    *exact = calloc(1, sizeof **exact);
+    return *exact ? prepare(problem, stream, *exact) : FPG_NO_MEMORY();
+}
+
+void fpg_exact_gemm_destroy(fpg_exact_gemm *exact) {
+    if (!exact) {
+        return;
+    }
+    for (int i = 0; i < INPUTS; i++) {
+        fpg_free(FPG_CUDA, exact->inputs[i].data);
+        fpg_free(FPG_CUDA, exact->inputs[i].scales.data);
+    }
+    fpg_free(FPG_CUDA, exact->d.data);
+    fpg_free(FPG_CUDA, exact->tensor_scales);
+    fpg_weights_destroy(exact->weights);
+    free(exact->sums);
+    free(exact);
+}
+
+const fpg_gemm_args *fpg_exact_gemm_args(const fpg_exact_gemm *exact) {
+    return &exact->args;
+}
+
+// Some rows of D as floats, and the least and the most that each may be.
+typedef struct {
+    const fpg_exact_gemm *exact;
+    double error_bound;
+    fpg_tensor d; // on the host
+    int64_t *column_classes;
+    float *got, *low, *high;
+    int64_t wrong;
+    char first_wrong[128];
+} comparison;
+
+static double term_at(const fpg_pattern *p, double factor, int64_t row, int64_t column) {
+    return p->format ? factor * fpg_class_value(p, fpg_class_of(p, row), column) : 0;
+}
+
+static void expect_row(const comparison *c, int64_t row, float *low, float *high) {
+    const fpg_exact_gemm *e = c->exact;
+    const dot_product *sums =
+        e->sums + fpg_class_of(&e->patterns[A], row) * fpg_class_count(&e->patterns[B]);
+    for (int64_t column = 0; column < c->d.columns; column++) {
+        const dot_product sum = sums[c->column_classes[column]];
+        const double c_term = term_at(&e->patterns[C], e->beta, row, column);
+        const double bias = term_at(&e->patterns[BIAS], e->bias_scale, 0, column);
+        const double value = e->alpha * sum.value + c_term + bias;
+        const double slack =
+            c->error_bound * (e->alpha * sum.magnitude + fabs(c_term) + fabs(bias));
+        low[column] = (float)(value - slack);
+        high[column] = (float)(value + slack);
+    }
+}
+
+// The CPU rounds as the GPU does, with the same random bits. A NaN stands for a result beyond D's
+// range.
+static fpg_status compare_panel(comparison *c, int64_t first, int64_t rows) {
+    const int64_t columns = c->d.columns;
+    for (int64_t row = 0; row < rows; row++) {
+        expect_row(c, first + row, c->low + row * columns, c->high + row * columns);
+    }
+    fpg_tensor panel = c->d;
+    panel.rows = rows;
+    panel.data = (uint8_t *)panel.data +
+                 (panel.transposed ? fpg_row_bytes(panel.format, first) : first * panel.row_stride);
+    const fpg_tensor got = fpg_matrix(FPG_CPU, c->got, fpg_f32(), rows, columns);
+    const fpg_tensor low = fpg_matrix(FPG_CPU, c->low, fpg_f32(), rows, columns);
+    const fpg_tensor high = fpg_matrix(FPG_CPU, c->high, fpg_f32(), rows, columns);
+    const fpg_cast_options rounding = {
+        .size = sizeof rounding, .offset = (uint64_t)(first * columns), .through = panel.format};
+    FPG_TRY(fpg_cast(&panel, &got, NULL));
+    FPG_TRY(fpg_cast(&low, &low, &rounding));
+    FPG_TRY(c->error_bound > 0 ? fpg_cast(&high, &high, &rounding) : FPG_OK);
+    const float *highest = c->error_bound > 0 ? c->high : c->low;
+    for (int64_t i = 0; i < rows * columns; i++) {
+        const float x = c->got[i];
+        const bool is_right = isnan(x) ? isnan(c->low[i]) || isnan(highest[i])
+                                       : !(x < c->low[i] || x > highest[i]) &&
+                                             !(isnan(c->low[i]) && isnan(highest[i]));
+        if (!is_right && c->wrong++ == 0) {
+            snprintf(c->first_wrong, sizeof c->first_wrong,
+                     "D[%" PRId64 "][%" PRId64 "] is %.9g, not %.9g", first + i / columns,
+                     i % columns, x, c->low[i]);
+        }
+    }
+    return FPG_OK;
+}
+
+static fpg_status compare_all(comparison *c, const void *d) {
+    const fpg_exact_gemm *e = c->exact;
+    FPG_TRY(fpg_copy(FPG_CUDA, d, FPG_CPU, c->d.data, (size_t)c->d.batch_stride, e->args.stream));
+    for (int64_t column = 0; column < c->d.columns; column++) {
+        c->column_classes[column] = fpg_class_of(&e->patterns[B], column);
+    }
+    for (int64_t row = 0; row < c->d.rows; row += PANEL_ROWS) {
+        FPG_TRY(compare_panel(c, row, fpg_smaller(PANEL_ROWS, c->d.rows - row)));
+    }
+    return FPG_OK;
+}
+
+fpg_status fpg_exact_gemm_compare(const fpg_exact_gemm *exact, const void *d, double error_bound,
+                                  char *fault, size_t bytes) {
+    const size_t columns = (size_t)exact->d.columns;
+    const size_t floats = PANEL_ROWS * columns;
+    comparison c = {.exact = exact,
+                    .error_bound = exact->is_exact ? 0 : error_bound,
+                    .d = exact->d,
+                    .column_classes = calloc(columns, sizeof(int64_t)),
+                    .got = calloc(3 * floats, sizeof(float))};
+    c.d.device = FPG_CPU;
+    c.d.data = malloc((size_t)c.d.batch_stride);
+    fpg_status status = c.column_classes && c.got && c.d.data ? FPG_OK : FPG_NO_MEMORY();
+    if (status == FPG_OK) {
+        c.low = c.got + floats;
+        c.high = c.low + floats;
+        status = compare_all(&c, d);
+    }
+    fault[0] = '\0';
+    if (c.wrong) {
+        snprintf(fault, bytes, "%s; %" PRId64 " of %" PRId64 " results are wrong", c.first_wrong,
+                 c.wrong, c.d.rows * c.d.columns);
+    }
+    free(c.column_classes);
+    free(c.got);
+    free(c.d.data);
+    return status;
+}
+
+static fpg_status poison(const fpg_gpu *gpu, void *tensor) {
+    const fpg_tensor *d = tensor;
+    return fpg_driver_check(
+        gpu->driver->fill_bytes(d->data, 0xFF, (size_t)d->batch_stride, gpu->stream),
+        "fill memory");
+}
+
+// After a failed launch, earlier work may still write memory that is about to be freed. The
+// launch's error is the one to report.
+static fpg_status drain(const fpg_gpu *gpu, void *unused) {
+    (void)unused;
+    gpu->driver->stream_wait(gpu->stream);
+    return FPG_OK;
+}
+
+fpg_status fpg_exact_gemm_run(const fpg_exact_gemm *exact, const fpg_gemm_plan *plan, char *fault,
+                              size_t bytes) {
+    fpg_gemm_plan_info info = {.size = sizeof info};
+    fpg_gemm_args args = exact->args;
+    FPG_TRY(fpg_gemm_plan_get_info(plan, &info));
+    args.workspace_bytes = info.workspace_bytes;
+    FPG_TRY(fpg_alloc(FPG_CUDA, args.workspace_bytes, &args.workspace));
+    fpg_status status = fpg_on_gpu(args.stream, poison, (void *)&exact->d);
+    if (status == FPG_OK) {
+        status = fpg_gemm_run(plan, &args);
+    }
+    if (status == FPG_OK) {
+        status = fpg_exact_gemm_compare(exact, exact->d.data, info.error_bound, fault, bytes);
+    } else {
+        fpg_on_gpu(args.stream, drain, NULL);
+    }
+    fpg_free(FPG_CUDA, args.workspace);
+    return status;
+}
+
+fpg_status fpg_exact_gemm_try(const fpg_exact_gemm *exact, const fpg_gemm_options *options,
+                              const fpg_pins *pins, char *fault, size_t bytes) {
+    fpg_gemm_plan *plan = NULL;
+    FPG_TRY(fpg_gemm_plan_pinned(&exact->args, options, pins, &plan));
+    const fpg_status status = fpg_exact_gemm_run(exact, plan, fault, bytes);
+    fpg_gemm_plan_destroy(plan);
+    return status;
+}

@@ -1,0 +1,143 @@
+#include "api/self_check.h"
+
+#include <stdio.h>
+
+#include "api/exact_gemm.h"
+#include "cuda/jit/verdicts.h"
+#include "cuda/reason.h"
+
+enum {
+    EDGE = 16,           // of a ragged tile, which every copy and store still finds aligned
+    DEPTH = 3 * 128 + 16 // four k-blocks or more, of which the last is ragged
+};
+
+typedef struct {
+    const fpg_gemm_call *call;
+    fpg_gpu_gemm *plan;
+    fpg_gemm_choice *choice;
+} planned;
+
+typedef struct {
+    const fpg_gemm_call *call;
+    const fpg_method *method;
+    char fault[256];
+    bool has_trapped;
+} trial;
+
+// Enough for a pipeline to wrap around. In the packed mma.sync kernel, each warp has its own.
+static int64_t depth_for(const fpg_method *method) {
+    const fpg_tiling *tiling = &method->tiling;
+    return method->engine == FPG_BY_PACKED_MMA
+               ? (int64_t)tiling->threads / 32 * tiling->stages * FPG_TILE_DEPTH + DEPTH
+               : DEPTH;
+}
+
+// The call's formats and layout, which decide the kernel, in two tiles. A call with a transposed D
+// is the caller's product transposed.
+static fpg_gemm_problem problem_for(const fpg_gemm_call *call, const fpg_method *method) {
+    const fpg_tiling *tiling = &method->tiling;
+    const fpg_gemm_job *job = &call->job;
+    const bool swaps = call->is_transposed;
+    const int64_t rows = tiling->rows * tiling->cluster + EDGE;
+    const int64_t columns = tiling->columns - EDGE;
+    fpg_gemm_problem problem = {
+        .formats = call->formats,
+        .m = swaps ? columns : rows,
+        .n = swaps ? rows : columns,
+        .k = depth_for(method),
+        .transposes_a = swaps ? !job->b.transposed : job->a.transposed,
+        .transposes_b = swaps ? !job->a.transposed : job->b.transposed,
+        .transposes_c = job->c.transposed != swaps,
+        .transposes_d = swaps,
+        .prepacks_b = call->is_packed,
+        .prepacking = call->has_rounded_weights ? FPG_OPERANDS_MAY_ROUND : FPG_OPERANDS_EXACT,
+    };
+    problem.formats.a = swaps ? call->formats.b : call->formats.a;
+    problem.formats.b = swaps ? call->formats.a : call->formats.b;
+    return problem;
+}
+
+// One cluster takes both tiles, so that a persistent kernel loops.
+static fpg_status run_trial(trial *t, fpg_exact_gemm *exact, int splits) {
+    const fpg_method *method = t->method;
+    const fpg_gemm_options options = {.size = sizeof options,
+                                      .accumulation = t->call->accumulation,
+                                      .operands = t->call->operands};
+    const fpg_pins pins = {.engines = FPG_ENGINE(method->engine),
+                           .tile_rows = method->tiling.rows,
+                           .tile_columns = method->tiling.columns,
+                           .splits = splits,
+                           .clusters = 1};
+    const fpg_status status = fpg_exact_gemm_try(exact, &options, &pins, t->fault, sizeof t->fault);
+    t->has_trapped = status == FPG_DEVICE_ERROR;
+    return status;
+}
+
+// On a stream of its own, since the caller's may be busy or be captured.
+static fpg_status try_kernel(const fpg_gpu *gpu, void *argument) {
+    trial *t = argument;
+    const fpg_gemm_problem problem = problem_for(t->call, t->method);
+    fpg_stream stream = NULL;
+    FPG_TRY(fpg_driver_check(gpu->driver->stream_create(&stream, FPG_CU_STREAM_NON_BLOCKING),
+                             "create a stream"));
+    fpg_exact_gemm *exact = NULL;
+    fpg_status status = fpg_exact_gemm_create(&problem, stream, &exact);
+    const int max_splits = t->method->engine == FPG_BY_MMA ? 1 : 2;
+    for (int splits = 1; status == FPG_OK && !t->fault[0] && splits <= max_splits; splits++) {
+        status = run_trial(t, exact, splits);
+    }
+    fpg_exact_gemm_destroy(exact);
+    gpu->driver->stream_destroy(stream);
+    return status;
+}
+
+static fpg_status find_verdict(const fpg_gpu *gpu, const fpg_gemm_call *call,
+                               const fpg_method *method, bool *has_passed) {
+    if (fpg_find_verdict(gpu, &method->kernel, has_passed)) {
+        return FPG_OK;
+    }
+    const fpg_phrase name = fpg_method_name(method);
+    trial t = {.call = call, .method = method};
+    const fpg_status status = fpg_outside_capture(gpu, try_kernel, &t);
+    *has_passed = !t.fault[0];
+    if (status == FPG_UNSUPPORTED) {
+        fpg_log("%s has no self-check: %s", name.text, fpg_last_error());
+        return FPG_OK;
+    }
+    if (t.has_trapped) { // that spoils the context, so only a later process can go on
+        snprintf(t.fault, sizeof t.fault, "%s", fpg_last_error());
+        fpg_record_verdict(gpu, &method->kernel, false);
+        return FPG_FAIL(status, "in the self-check of %s, which later plans will leave out: %s",
+                        name.text, t.fault);
+    }
+    if (status != FPG_OK) {
+        return FPG_FAIL(status, "in the self-check of %s: %s", name.text, fpg_last_error());
+    }
+    fpg_log("%s %s its self-check%s%s", name.text, *has_passed ? "passed" : "failed",
+            *has_passed ? "" : ": ", t.fault);
+    fpg_record_verdict(gpu, &method->kernel, *has_passed);
+    return FPG_OK;
+}
+
+static fpg_status check_plan(const fpg_gpu *gpu, void *argument) {
+    const planned *p = argument;
+    fpg_family *family = &p->plan->family;
+    char why[256] = "";
+    for (fpg_method *method = family->methods; method < family->methods + family->count; method++) {
+        bool has_passed = true;
+        if (method->engine != FPG_BY_VENDOR && !method->is_dropped) {
+            FPG_TRY(find_verdict(gpu, p->call, method, &has_passed));
+        }
+        method->is_dropped |= !has_passed;
+        if (!has_passed && !why[0]) {
+            snprintf(why, sizeof why, "%s failed its self-check on this GPU",
+                     fpg_method_name(method).text);
+        }
+    }
+    return why[0] ? fpg_gpu_gemm_replan(gpu, p->call, why, p->plan, p->choice) : FPG_OK;
+}
+
+fpg_status fpg_self_check(const fpg_gemm_call *call, fpg_gpu_gemm *plan, fpg_gemm_choice *choice) {
+    planned p = {call, plan, choice};
+    return fpg_on_gpu(call->stream, check_plan, &p);
+}

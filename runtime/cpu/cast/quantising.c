@@ -1,0 +1,60 @@
+#include "cpu/cast/quantising.h"
+
+#include <string.h>
+
+enum {
+    CHUNK = 1024 // elements that the fast path takes at a time, unless its blocks need more
+};
+
+static bool find_source_type(const fpg_format *from, fpg_source_type *type) {
+    const fpg_decoding_method method = from->shortcuts.decoding.method;
+    const bool is_bfloat16 = method == FPG_DECODE_PREFIX && from->codec.storage_bits == 16 &&
+                             from->codec.magnitude_bits == 15;
+    *type = is_bfloat16                     ? FPG_SOURCE_BF16
+            : method == FPG_DECODE_BINARY16 ? FPG_SOURCE_FP16
+                                            : FPG_SOURCE_F32;
+    return *type != FPG_SOURCE_F32 || fpg_is_binary32(from);
+}
+
+static bool only_quantises_rows(const fpg_cast_call *call) {
+    return fpg_finds_block_scales(call) && call->scaled->rule.block_rows == 1 && !call->through &&
+           !call->from_scaled && !call->job.source.scale && !call->job.source.transposed;
+}
+
+static bool rounds_quickly_to_bytes(const fpg_format *element) {
+    return fpg_storage_bits(element) <= 8 && !fpg_is_stochastic(element) &&
+           element->shortcuts.encoding.method != FPG_ENCODE_IN_FULL;
+}
+
+bool fpg_plan_quantising(const fpg_source *source, fpg_quantising *q) {
+    const fpg_cast_call *call = source->call;
+    fpg_source_type type = FPG_SOURCE_F32;
+    if (!source->kernels->quantise_blocks || !only_quantises_rows(call) ||
+        !rounds_quickly_to_bytes(call->to) || !find_source_type(call->from, &type)) {
+        return false;
+    }
+    const int64_t columns = call->job.shape.columns;
+    const int64_t block = call->scaled->rule.block_columns;
+    const int64_t length = block ? block : fpg_ceil_div(columns, FPG_STEP) * FPG_STEP;
+    const int64_t unit = length * (FPG_STEP / fpg_smaller(length & -length, FPG_STEP));
+    // A row is padded to whole units, which does not pay if it is far shorter than one.
+    if (length % FPG_GRAIN || unit > fpg_smaller(2 * columns, FPG_RUN)) {
+        return false;
+    }
+    const float *tensor_scale = fpg_rounding_scale(call);
+    *q = (fpg_quantising){.source = type,
+                          .scaled = call->scaled,
+                          .element = call->to,
+                          .length = (size_t)length,
+                          .unit = (size_t)unit,
+                          .chunk = (size_t)(unit < CHUNK ? CHUNK / unit * unit : unit),
+                          .scale_stride = call->job.destination.blocks.column_stride,
+                          .has_tensor_scale = tensor_scale != NULL,
+                          .inverts_exactly = fpg_multiplies_by_reciprocal(call),
+                          .prefetches = source->access.prefetches,
+                          .streams = source->access.streams};
+    if (tensor_scale) {
+        memcpy(&q->tensor_scale, tensor_scale, sizeof q->tensor_scale);
+    }
+    return true;
+}

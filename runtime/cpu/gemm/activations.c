@@ -1,0 +1,206 @@
+#include "cpu/gemm/activations.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdalign.h>
+#include <string.h>
+
+#include "cpu/gemm/operands.h"
+#include "cpu/runs.h"
+
+static bool is_integer(fpg_mac mac) {
+    return mac == FPG_MAC_INT8 || mac == FPG_MAC_INT16;
+}
+
+void fpg_size_activations(fpg_activations *to, fpg_segment_counts counts, int64_t rows) {
+    enum {
+        CACHE_LINE = 16 // words
+    };
+    const fpg_mac mac = to->config->mac;
+    // bf16 is narrowed in place. An odd number of lines keeps a tile's rows in different cache
+    // sets.
+    const int64_t words = counts.steps * fpg_macs_per_step(is_integer(mac) ? mac : FPG_MAC_F32);
+    to->stride = (size_t)(fpg_ceil_div(words, CACHE_LINE) | 1) * CACHE_LINE;
+    to->scale_stride = !is_integer(mac) ? 0
+                       : rows < 8       ? (size_t)rows
+                                        : (size_t)(fpg_ceil_div(rows, 8) | 1) * 8;
+}
+
+static bool is_in_safe_range(const fpg_cpu_gemm_config *config, const uint32_t *row, size_t count) {
+    if (config->min_a == 0 && config->max_a == UINT32_MAX) {
+        return true;
+    }
+    const int32_t least = (int32_t)config->min_a;
+    const int32_t most = (int32_t)fpg_smaller(config->max_a, INT32_MAX);
+    int32_t is_outside = 0;
+    for (size_t i = 0; i < count; i++) {
+        const int32_t magnitude = (int32_t)(row[i] & INT32_MAX);
+        is_outside |= (magnitude > most) | ((magnitude < least) & (magnitude > 0));
+    }
+    return !is_outside;
+}
+
+// Gives each segment whole steps. It goes backwards, since values only move towards the end.
+static size_t spread_floats(const fpg_k_block *k_blocks, int64_t depth, uint32_t *row) {
+    size_t total = 0;
+    for (int64_t i = fpg_ceil_div(depth, FPG_K_BLOCK) - 1; i >= 0; i--) {
+        const fpg_k_block *block = &k_blocks[i];
+        size_t end = block->steps_before;
+        for (size_t s = 0; s < block->segment_count; s++) {
+            end += block->segments[s].steps;
+        }
+        end *= FPG_K_STEP;
+        total = total ? total : end;
+        const int64_t stop = (i + 1) * FPG_K_BLOCK;
+        if (stop <= depth && end == (size_t)stop) { // all before here is in place
+            break;
+        }
+        for (size_t s = block->segment_count; s-- > 0;) {
+            const fpg_segment segment = block->segments[s];
+            const size_t start = end - (size_t)segment.steps * FPG_K_STEP;
+            const size_t first = start + segment.first % FPG_K_STEP;
+            memmove(row + first, row + i * FPG_K_BLOCK + segment.first,
+                    segment.count * sizeof *row);
+            memset(row + first + segment.count, 0, (end - first - segment.count) * sizeof *row);
+            memset(row + start, 0, (first - start) * sizeof *row);
+            end = start;
+        }
+    }
+    return total;
+}
+
+static bool stage_floats(const fpg_activations *to, int64_t depth, uint32_t *row) {
+    const fpg_cpu_gemm_config *config = to->config;
+    const bool is_safe = is_in_safe_range(config, row, (size_t)depth);
+    const float unit = config->unit;
+    for (int64_t k = 0; unit != 1 && k < depth; k++) {
+        float value = 0;
+        memcpy(&value, &row[k], sizeof value);
+        value *= unit;
+        memcpy(&row[k], &value, sizeof value);
+    }
+    const size_t count = spread_floats(to->k_blocks, depth, row);
+    memset(row + count, 0, count % FPG_DOT_STEP * sizeof *row); // dot products take two steps
+    for (size_t i = 0; config->mac == FPG_MAC_BF16 && i < count / 2; i++) {
+        row[i] = row[2 * i] >> 16 | (row[2 * i + 1] & 0xFFFF0000u);
+    }
+    return is_safe;
+}
+
+// The bytes of one step, with zeros for those outside `first` to `end`.
+FPG_INLINE uint64_t read_step(const uint8_t *bytes, int k, int first, int end) {
+    uint64_t step = 0;
+    if (k >= first && k + FPG_K_STEP <= end) {
+        memcpy(&step, bytes + k, sizeof step);
+        return step;
+    }
+    for (int i = k > first ? k : first; i < end && i < k + FPG_K_STEP; i++) {
+        step |= (uint64_t)bytes[i] << 8 * (i - k);
+    }
+    return step;
+}
+
+FPG_INLINE uint64_t swap_bits(uint64_t word, uint64_t mask, int distance) {
+    const uint64_t changed = (word ^ word >> distance) & mask;
+    return word ^ changed ^ changed << distance;
+}
+
+FPG_INLINE void write_step(fpg_mac mac, uint64_t step, uint32_t *words) {
+    // The even bytes, and then the odd ones.
+    step = swap_bits(swap_bits(step, 0x0000FF000000FF00u, 8), 0x00000000FFFF0000u, 16);
+    if (mac == FPG_MAC_INT8) {
+        memcpy(words, &step, sizeof step);
+        return;
+    }
+    int8_t narrow[FPG_K_STEP];
+    int16_t wide[FPG_K_STEP];
+    memcpy(narrow, &step, sizeof step);
+    for (size_t i = 0; i < FPG_K_STEP; i++) {
+        wide[i] = (int16_t)narrow[i];
+    }
+    memcpy(words, wide, sizeof wide);
+}
+
+// `pairs` has four 16-bit sums of two neighbouring values, each value raised by 128. An accumulator
+// with 16-bit sums takes the first half of each step in its low word, and the second in its high.
+FPG_INLINE uint32_t first_accumulator(const fpg_cpu_gemm_config *config, uint64_t pairs,
+                                      int steps) {
+    const uint64_t halves = pairs + (pairs >> 16);
+    const int32_t low = ((uint16_t)halves - 4 * 128 * steps) * config->offset;
+    const int32_t high = ((uint16_t)(halves >> 32) - 4 * 128 * steps) * config->offset;
+    return config->has_16_bit_sums ? (uint16_t)low | (uint32_t)high << 16 : (uint32_t)(low + high);
+}
+
+// Returns whether the unit went into the scale without a loss.
+FPG_INLINE bool stage_segment(const fpg_cpu_gemm_config *config, fpg_mac mac, fpg_segment segment,
+                              const uint8_t *bytes, float scale, uint32_t *words,
+                              fpg_segment_scale *to) {
+    uint64_t pairs = 0;
+    uint64_t any = 0;
+    for (int i = 0; i < segment.steps; i++, words += fpg_macs_per_step(mac)) {
+        const uint64_t step = read_step(bytes, (segment.step + i) * FPG_K_STEP, segment.first,
+                                        segment.first + segment.count);
+        const uint64_t raised = step ^ 0x8080808080808080u;
+        pairs += (raised & 0x00FF00FF00FF00FFu) + (raised >> 8 & 0x00FF00FF00FF00FFu);
+        any |= step;
+        write_step(mac, step, words);
+    }
+    // A block of zeros has the least scale of its format, which the unit would take below f32.
+    const double product = (double)scale * (any ? config->unit : 0);
+    *to = (fpg_segment_scale){first_accumulator(config, pairs, segment.steps), (float)product};
+    return to->scale == product && fabs(product) <= FLT_MAX;
+}
+
+FPG_INLINE bool stage_integers(const fpg_cpu *cpu, const fpg_gemm_call *call, const fpg_view *a,
+                               int64_t row, const fpg_activations *to, size_t index, fpg_mac mac) {
+    const uint32_t block = to->config->a_block;
+    const fpg_k_block *k_block = to->k_blocks;
+    uint32_t *words = to->words + index * to->stride;
+    fpg_segment_scale *scales = to->scales + index;
+    bool is_safe = true;
+    for (int64_t start = 0; start < call->job.depth; start += FPG_RUN) {
+        const fpg_run run = {0, row, start, fpg_smaller(FPG_RUN, call->job.depth - start)};
+        alignas(64) uint32_t factors[FPG_RUN_ROOM];
+        const uint32_t *factor = factors;
+        factors[0] = 0x3F800000u;
+        size_t left = block ? fpg_load_factors(cpu->isa->kernels, call->formats.a, &a->blocks, NULL,
+                                               &run, factors)
+                                  .first
+                            : SIZE_MAX;
+        for (int64_t k = start; k < start + run.count; k += FPG_K_BLOCK, k_block++) {
+            for (size_t s = 0; s < k_block->segment_count; s++) {
+                const fpg_segment segment = k_block->segments[s];
+                float scale = 0;
+                memcpy(&scale, factor, sizeof scale);
+                is_safe &= stage_segment(to->config, mac, segment, fpg_line(a, 0, row) + k, scale,
+                                         words, scales);
+                scales += to->scale_stride;
+                words += segment.steps * fpg_macs_per_step(mac);
+                left -= segment.count;
+                factor += left == 0;
+                left = left ? left : block;
+            }
+        }
+    }
+    return is_safe;
+}
+
+void fpg_stage_activations(const fpg_cpu *cpu, const fpg_gemm_call *call, fpg_origin origin,
+                           int64_t rows, const fpg_activations *to, int64_t first) {
+    const fpg_format *format = call->formats.a;
+    const fpg_view a = fpg_operand_from(call->job.a, format, origin);
+    const fpg_mac mac = to->config->mac;
+    if (!is_integer(mac)) {
+        fpg_decode_matrix(cpu, a, fpg_as_decoded(format, !a.transposed), rows, call->job.depth,
+                          (float *)to->words + (size_t)first * to->stride, (int64_t)to->stride);
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        const size_t index = (size_t)(first + row);
+        const bool is_safe =
+            mac == FPG_MAC_INT8 ? stage_integers(cpu, call, &a, row, to, index, FPG_MAC_INT8)
+            : mac == FPG_MAC_INT16
+                ? stage_integers(cpu, call, &a, row, to, index, FPG_MAC_INT16)
+                : stage_floats(to, call->job.depth, to->words + index * to->stride);
+        to->is_unsafe[index] = !is_safe;
+    }
+}

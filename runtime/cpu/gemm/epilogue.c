@@ -1,0 +1,96 @@
+#include "cpu/gemm/epilogue.h"
+
+#include <string.h>
+
+#include "cpu/gemm/operands.h"
+#include "cpu/gemm/panels.h"
+#include "cpu/runs.h"
+#include "finish.h"
+
+// Of A's rows or B's columns, which are then lines in memory.
+static void load_line_scales(const fpg_cpu *cpu, const fpg_view *view, const fpg_format *format,
+                             int64_t lines, float scales[FPG_MAX_EPILOGUE_SIDE]) {
+    for (int64_t line = 0; line < lines; line++) {
+        uint32_t factors[FPG_RUN_ROOM];
+        factors[0] = 0x3F800000u;
+        if (format) {
+            fpg_load_factors(cpu->isa->kernels, format, &view->blocks, NULL,
+                             &(fpg_run){.row = line, .count = 1}, factors);
+        }
+        memcpy(&scales[line], factors, sizeof *scales);
+    }
+}
+
+static const fpg_format *if_scaled_here(const fpg_format *format, bool is_k_major) {
+    return fpg_usual_place(format, is_k_major) == FPG_AT_EPILOGUE ? format : NULL;
+}
+
+static void scale_sums(const fpg_cpu *cpu, const fpg_gemm_call *part, fpg_origin origin,
+                       fpg_sums sums) {
+    const fpg_gemm_job *job = &part->job;
+    const fpg_shape d = job->shape;
+    const fpg_factors factors = fpg_sum_factors(job);
+    const fpg_format *a = if_scaled_here(part->formats.a, !job->a.transposed);
+    const fpg_format *b = if_scaled_here(part->formats.b, job->b.transposed);
+    if (!a && !b && factors.first == 1 && factors.second == 1) {
+        return;
+    }
+    float rows[FPG_MAX_EPILOGUE_SIDE];
+    float columns[FPG_MAX_EPILOGUE_SIDE + FPG_STEP];
+    load_line_scales(cpu, &job->a, a, d.rows, rows);
+    if (b && part->panels) {
+        fpg_read_column_scales(cpu, part->panels, origin, d.columns, columns);
+    } else {
+        load_line_scales(cpu, &job->b, b, d.columns, columns);
+    }
+    for (int64_t i = 0; i < d.rows; i++) {
+        float *row = sums.floats + i * sums.stride;
+        for (int64_t j = 0; j < d.columns; j++) {
+            row[j] = fpg_scaled_sum(row[j], factors, rows[i], columns[j]);
+        }
+    }
+}
+
+static void add_term(const fpg_cpu *cpu, const fpg_view *view, const fpg_format *format,
+                     float factor, fpg_shape d, fpg_sums sums) {
+    if (!format || factor == 0) {
+        return;
+    }
+    const bool repeats_row = view->line_stride == 0 && !view->transposed;
+    fpg_decode_matrix(cpu, *view, format, repeats_row ? 1 : d.rows, d.columns, sums.spare,
+                      d.columns);
+    for (int64_t i = 0; i < d.rows; i++) {
+        const float *restrict term = sums.spare + (repeats_row ? 0 : i * d.columns);
+        float *restrict row = sums.floats + i * sums.stride;
+        for (int64_t j = 0; j < d.columns; j++) {
+            row[j] += factor * term[j];
+        }
+    }
+}
+
+static void activate(const fpg_gemm_job *job, fpg_sums sums) {
+    for (int64_t i = 0; job->activation && i < job->shape.rows; i++) {
+        float *row = sums.floats + i * sums.stride;
+        for (int64_t j = 0; j < job->shape.columns; j++) {
+            row[j] = job->activation == FPG_JOB_RELU ? fpg_relu(row[j]) : fpg_gelu(row[j]);
+        }
+    }
+}
+
+void fpg_cpu_epilogue(const fpg_cpu *cpu, const fpg_gemm_call *call, fpg_origin origin,
+                      fpg_shape tile, fpg_sums sums) {
+    const fpg_gemm_call part = fpg_gemm_part(call, origin, tile);
+    const fpg_gemm_job *job = &part.job;
+    scale_sums(cpu, &part, origin, sums);
+    add_term(cpu, &job->c, part.formats.c, job->beta.value, job->shape, sums);
+    add_term(cpu, &job->bias, part.formats.bias, 1, job->shape, sums);
+    activate(job, sums);
+    const fpg_cast_job store = {
+        .shape = job->shape,
+        .source = fpg_float_view(sums.floats, sums.stride),
+        .destination = job->d,
+        .draws = job->draws,
+        .amax = job->amax,
+    };
+    fpg_cpu_cast(cpu, &(fpg_cast_call){.from = fpg_f32(), .to = part.formats.d, .job = store});
+}

@@ -1,0 +1,137 @@
+#include "cpu/gemm/gemm.h"
+
+#include <stdio.h>
+
+#include "cpu/gemm/own_gemm.h"
+#include "cpu/gemm/vendor_gemm.h"
+
+static bool has_few_columns(const fpg_gemm_call *call) {
+    return call->job.shape.columns <= FPG_SMALL_SIDE;
+}
+
+// Weights take one way at every M, so that a row's bits stay the same.
+static fpg_own_gemm own_gemm_for_weights(const fpg_cpu_gemm *plan, const fpg_gemm_call *call) {
+    const bool swaps = !call->panels && has_few_columns(call);
+    return (fpg_own_gemm){.config = call->panels ? &plan->config : &fpg_f32_gemm_config,
+                          .cpu = plan->cpu,
+                          .swaps = swaps,
+                          .takes_dot_products = swaps && !call->job.a.transposed};
+}
+
+static fpg_own_gemm own_gemm_for(const fpg_cpu_gemm *plan, const fpg_gemm_call *call) {
+    if (call->has_weights) {
+        return own_gemm_for_weights(plan, call);
+    }
+    const fpg_shape d = call->job.shape;
+    const bool swaps = has_few_columns(call) && d.columns < d.rows;
+    const fpg_cpu_gemm_config *config = swaps ? &plan->swapped : &plan->config;
+    fpg_own_gemm own = {.config = &fpg_f32_gemm_config, .cpu = plan->cpu, .swaps = swaps};
+    const bool is_k_major = swaps ? !call->job.a.transposed : call->job.b.transposed;
+    if (!is_k_major) {
+        return own;
+    }
+    // A plain B is packed as it is read, which takes longer the more bytes it has, and is wasted on
+    // a panel that is mostly padding.
+    const int64_t rows = swaps ? d.columns : d.rows;
+    const int64_t columns = swaps ? d.rows : d.columns;
+    const int64_t bits = fpg_storage_bits(swaps ? call->formats.a : call->formats.b);
+    const bool is_fast = config->kernel && config->kernel->decoder < FPG_DECODER_CODEC;
+    const bool pays_for_few_rows =
+        is_fast && columns > FPG_SMALL_SIDE && (bits <= 8 || rows > FPG_SMALL_SIDE / 4);
+    const bool packs = config->kernel && bits <= 16 && (rows > FPG_SMALL_SIDE || pays_for_few_rows);
+    own.config = packs ? config : own.config;
+    own.takes_dot_products = !packs && rows <= FPG_SMALL_SIDE;
+    return own;
+}
+
+// With a short K the time goes into writing D, which CBLAS's route does in longer rows.
+static bool prefers_blas(const fpg_own_gemm *own, const fpg_gemm_call *call) {
+    const bool has_short_k = call->job.depth < FPG_K_BLOCK &&
+                             call->job.shape.rows > FPG_SMALL_SIDE && !has_few_columns(call);
+    return !call->has_weights && !own->takes_dot_products && (!own->config->kernel || has_short_k);
+}
+
+// Under a transposed D, a run with a smaller M has fewer columns.
+static bool may_swap(const fpg_gemm_call *call) {
+    return has_few_columns(call) || call->is_transposed;
+}
+
+static size_t larger(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+// A run may have fewer rows, and weights in place of a plain B or the reverse.
+static size_t workspace_bytes(const fpg_cpu_gemm *plan, const fpg_gemm_call *call) {
+    size_t bytes = plan->blas ? fpg_cblas_workspace_bytes(call) : 0;
+    fpg_gemm_call narrow = *call;
+    narrow.job.shape.columns = fpg_smaller(call->job.shape.columns, FPG_SMALL_SIDE);
+    const fpg_cpu_gemm_config *configs[] = {&plan->config, &fpg_f32_gemm_config, &plan->swapped,
+                                            &fpg_f32_gemm_config};
+    for (size_t i = 0; !plan->always_takes_blas && i < (may_swap(call) ? 4 : 2); i++) {
+        const fpg_own_gemm own = {.config = configs[i], .cpu = plan->cpu, .swaps = i >= 2};
+        bytes = larger(bytes, fpg_own_gemm_workspace_bytes(&own, own.swaps ? &narrow : call));
+    }
+    return bytes;
+}
+
+static void describe(const fpg_own_gemm *own, const fpg_gemm_call *call, fpg_gemm_choice *choice) {
+    static const char *const macs[] = {"f32 FMAs", "bf16 dot products", "int16 dot products",
+                                       "int8 dot products"};
+    static const char *const decoders[] = {
+        "a permute",         "a byte lookup",     "two byte lookups",
+        "four byte lookups", "a lookup of fp16",  "integer shifts",
+        "a shift into fp16", "a shift from bf16", "a conversion from fp16",
+        "zipping bytes",     "a shift into f32",  "the general codec",
+        "a gather"};
+    const fpg_cpu_gemm_config *config = own->config;
+    const char *operand = own->swaps ? "A" : call->panels ? "prepacked B" : "B";
+    if (config->kernel) {
+        snprintf(choice->reason, sizeof choice->reason, "%s with %s, on %s decoded by %s",
+                 config->list->name, macs[config->mac], operand, decoders[config->kernel->decoder]);
+    } else {
+        snprintf(choice->reason, sizeof choice->reason, "f32 FMAs, on %s of %s that casts decode",
+                 own->takes_dot_products ? "lines" : "tiles", operand);
+    }
+}
+
+fpg_status fpg_cpu_gemm_plan(const fpg_gemm_call *call, fpg_route route, fpg_cpu_gemm *plan,
+                             fpg_gemm_choice *choice) {
+    FPG_TRY(fpg_cpu_get(&plan->cpu));
+    const fpg_gemm_operand a = {call->formats.a, !call->job.a.transposed};
+    const fpg_gemm_operand b = {call->formats.b, call->job.b.transposed};
+    fpg_configure_cpu_gemm(plan->cpu.isa, a, b, &plan->config);
+    if (may_swap(call)) {
+        fpg_configure_cpu_gemm(plan->cpu.isa, b, a, &plan->swapped);
+    }
+    const fpg_own_gemm own = own_gemm_for(plan, call);
+    plan->always_takes_blas = route == FPG_ROUTE_VENDOR;
+    plan->blas = NULL;
+    if (plan->always_takes_blas) {
+        FPG_TRY(fpg_blas_get(&plan->blas));
+    } else if (route == FPG_ROUTE_AUTO && prefers_blas(&own, call) &&
+               fpg_blas_get(&plan->blas) != FPG_OK) {
+        plan->blas = NULL;
+    }
+    if (plan->blas) {
+        snprintf(choice->reason, sizeof choice->reason, "CBLAS, on panels decoded to f32");
+    } else {
+        describe(&own, call, choice);
+    }
+    choice->route = plan->blas ? FPG_ROUTE_VENDOR : FPG_ROUTE_GENERATED;
+    choice->workspace_bytes = workspace_bytes(plan, call);
+    choice->error_bound = fpg_f32_error_bound(call->job.depth);
+    return FPG_OK;
+}
+
+fpg_status fpg_cpu_gemm_run(const fpg_cpu_gemm *plan, const fpg_gemm_call *call) {
+    fpg_cpu now;
+    FPG_TRY(fpg_cpu_get(&now));
+    fpg_own_gemm own = own_gemm_for(plan, call);
+    own.cpu.threads = (int)fpg_smaller(own.cpu.threads, now.threads); // a forked child has one
+    if (plan->blas && (plan->always_takes_blas || prefers_blas(&own, call))) {
+        fpg_cblas_gemm(&own.cpu, plan->blas, call);
+    } else {
+        fpg_run_own_gemm(&own, call);
+    }
+    return FPG_OK;
+}

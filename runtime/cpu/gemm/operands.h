@@ -1,0 +1,41 @@
+// Parts of a GEMM's operands, decoded to f32 by casts.
+#pragma once
+
+#include "core/gemm.h"
+#include "cpu/cast.h"
+
+static inline fpg_view fpg_float_view(float *floats, int64_t stride) {
+    return (fpg_view){.data = (uint8_t *)floats, .line_stride = stride * (int64_t)sizeof *floats};
+}
+
+// The same memory, with rows and columns exchanged.
+static inline fpg_view fpg_transposed_view(fpg_view view) {
+    view.transposed ^= true;
+    view.blocks.transposed ^= true;
+    return view;
+}
+
+// The first `rows` x `columns` values of a view, into rows of floats that are `stride` apart.
+static inline void fpg_decode_matrix(const fpg_cpu *cpu, fpg_view view, const fpg_format *format,
+                                     int64_t rows, int64_t columns, float *floats, int64_t stride) {
+    const fpg_cast_job job = {
+        .shape = {1, rows, columns}, .source = view, .destination = fpg_float_view(floats, stride)};
+    fpg_cpu_cast(cpu, &(fpg_cast_call){.from = fpg_element_of(format),
+                                       .to = fpg_f32(),
+                                       .from_scaled = fpg_if_scaled(format),
+                                       .job = job});
+}
+
+// Likewise for A or B, from `origin` on. A tensor scale waits for the epilogue if it can, so that
+// the operand stays exact.
+static inline fpg_view fpg_operand_from(fpg_view view, const fpg_format *format,
+                                        fpg_origin origin) {
+    view = fpg_view_from(view, format, origin);
+    view.scale = view.blocks.joined_scale;
+    return view;
+}
+
+// The format without the scales that wait for the epilogue.
+static inline const fpg_format *fpg_as_decoded(const fpg_format *format, bool is_k_major) {
+    return fpg_usual_place(format, is_k_major) == FPG_AT_EPILOGUE ? fpg_element_of(format) : format;
+}

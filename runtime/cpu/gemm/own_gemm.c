@@ -1,0 +1,191 @@
+#include "cpu/gemm/own_gemm.h"
+
+#include <stdatomic.h>
+
+#include "cpu/gemm/epilogue.h"
+#include "cpu/gemm/mainloop.h"
+#include "cpu/gemm/operands.h"
+#include "cpu/tasks.h"
+
+enum {
+    MAX_TILE_ROWS = 256,
+    TILE_SUMS = MAX_TILE_ROWS * FPG_PANEL,
+    MAX_STAGED_ROWS = 2 * MAX_TILE_ROWS,
+    MAX_STAGED_BYTES = 1 << 24,   // unless one group of rows needs more
+    MIN_SHARED_STAGING = 1 << 14, // elements of A
+    DECODING_ROWS = 3,            // decoding B takes about as long as this many rows
+    WORK_PER_THREAD = 1 << 18     // products; fewer do not pay for waking a thread
+};
+
+typedef struct {
+    float sums[TILE_SUMS], spare[TILE_SUMS];
+    fpg_mainloop_buffers mainloop;
+} thread_buffers;
+
+typedef struct {
+    const fpg_own_gemm *how;
+    const fpg_gemm_call *original;
+    fpg_gemm_call call; // with A and B swapped, if they are
+    fpg_cpu one_thread;
+    int threads;
+    fpg_mainloop loop;
+    fpg_k_block *k_blocks;
+    fpg_segment *segments;
+    thread_buffers *buffers;
+    int64_t max_staged_rows, staged_rows, tile_rows, panels;
+    _Atomic int64_t *next; // counts panels, for one block of rows after another
+} gemm;
+
+static fpg_gemm_call swapped(const fpg_gemm_call *call) {
+    fpg_gemm_call other = *call;
+    other.formats.a = call->formats.b, other.formats.b = call->formats.a;
+    other.job.a = fpg_transposed_view(call->job.b), other.job.b = fpg_transposed_view(call->job.a);
+    other.job.shape.rows = call->job.shape.columns, other.job.shape.columns = call->job.shape.rows;
+    return other;
+}
+
+static void *take(uint8_t *workspace, size_t *used, size_t bytes) {
+    const size_t start = *used;
+    *used += (size_t)fpg_round_up((int64_t)bytes, FPG_WORKSPACE_ALIGNMENT);
+    return workspace ? workspace + start : NULL;
+}
+
+// Returns the bytes of workspace. Without one, it only counts them.
+static size_t lay_out(const fpg_own_gemm *how, const fpg_gemm_call *call, uint8_t *workspace,
+                      gemm *g) {
+    g->how = how, g->original = call;
+    g->call = how->swaps ? swapped(call) : *call;
+    const fpg_gemm_job *job = &g->call.job;
+    const fpg_segment_counts counts = fpg_count_segments(how->config, job->depth);
+    fpg_activations *a = &g->loop.a;
+    a->config = how->config;
+    const int64_t groups = MAX_STAGED_BYTES / ((counts.steps + 1) * FPG_K_STEP * 4 * FPG_ROW_GROUP);
+    g->max_staged_rows = fpg_smaller(fpg_smaller(job->shape.rows, MAX_STAGED_ROWS),
+                                     (groups ? groups : 1) * FPG_ROW_GROUP);
+    fpg_size_activations(a, counts, g->max_staged_rows);
+    g->panels = fpg_ceil_div(job->shape.columns, FPG_PANEL);
+    const double work = (double)(g->max_staged_rows + DECODING_ROWS) * FPG_PANEL *
+                        (double)g->panels * (double)job->depth / WORK_PER_THREAD;
+    const int64_t tasks = g->panels * fpg_ceil_div(g->max_staged_rows, FPG_ROW_GROUP);
+    g->threads = (int)fpg_smaller(work < how->cpu.threads ? (int)work : how->cpu.threads, tasks);
+    g->threads += g->threads == 0;
+
+    const size_t rows = (size_t)g->max_staged_rows;
+    size_t used = 0;
+    g->k_blocks = take(workspace, &used, (size_t)counts.k_blocks * sizeof *g->k_blocks);
+    g->segments = take(workspace, &used, (size_t)counts.segments * sizeof *g->segments);
+    a->is_unsafe = take(workspace, &used, rows * sizeof *a->is_unsafe);
+    a->scales =
+        take(workspace, &used, (size_t)counts.segments * a->scale_stride * sizeof *a->scales);
+    a->words = take(workspace, &used, rows * a->stride * sizeof *a->words);
+    g->buffers = take(workspace, &used, (size_t)g->threads * sizeof *g->buffers);
+    a->k_blocks = g->k_blocks;
+    return used;
+}
+
+size_t fpg_own_gemm_workspace_bytes(const fpg_own_gemm *how, const fpg_gemm_call *call) {
+    gemm g;
+    return lay_out(how, call, NULL, &g);
+}
+
+static uint32_t stage_rows(const void *context, const fpg_region *r) {
+    const gemm *g = context;
+    const fpg_origin origin = {g->loop.batch, g->loop.first_row + r->row, 0};
+    fpg_stage_activations(&g->one_thread, &g->call, origin, r->rows, &g->loop.a, r->row);
+    return 0;
+}
+
+static void finish_tile(const gemm *g, fpg_origin origin, fpg_shape tile, thread_buffers *buffers) {
+    fpg_sums sums = {buffers->sums, tile.columns, buffers->spare};
+    if (g->how->swaps) {
+        for (int64_t i = 0; i < tile.rows; i++) {
+            for (int64_t j = 0; j < tile.columns; j++) {
+                buffers->spare[j * tile.rows + i] = buffers->sums[i * tile.columns + j];
+            }
+        }
+        sums = (fpg_sums){buffers->spare, tile.rows, buffers->sums};
+        origin = (fpg_origin){origin.batch, origin.column, origin.row};
+        tile = (fpg_shape){1, tile.columns, tile.rows};
+    }
+    fpg_cpu_epilogue(&g->one_thread, g->original, origin, tile, sums);
+}
+
+// Takes up to `most` panels from task `first` on, and returns how many. One row takes several, so
+// that they share the cost of an epilogue.
+static int64_t compute_tile(const gemm *g, int64_t first, int64_t most, thread_buffers *buffers) {
+    const int64_t row = first / g->panels * g->tile_rows;
+    const int64_t panel = first % g->panels;
+    const int64_t rows = fpg_smaller(g->tile_rows, g->staged_rows - row);
+    const int64_t room = rows == 1 ? FPG_MAX_EPILOGUE_SIDE / FPG_PANEL : 1;
+    const int64_t panels = fpg_smaller(fpg_smaller(most, room), g->panels - panel);
+    for (int64_t i = 0; i < panels; i++) {
+        const fpg_panel_sums sums = {row, rows, (panel + i) * FPG_PANEL,
+                                     buffers->sums + i * FPG_PANEL};
+        fpg_run_mainloop(&g->loop, &sums, &buffers->mainloop);
+    }
+    finish_tile(g, (fpg_origin){g->loop.batch, g->loop.first_row + row, panel * FPG_PANEL},
+                (fpg_shape){1, rows, panels * FPG_PANEL}, buffers);
+    return panels;
+}
+
+// Guided scheduling: long runs of panels keep memory streaming, and short ones end together.
+static uint32_t compute_tiles(const void *context, const fpg_region *thread) {
+    const gemm *g = context;
+    const int64_t tasks = fpg_ceil_div(g->staged_rows, g->tile_rows) * g->panels;
+    int64_t first = atomic_load_explicit(g->next, memory_order_relaxed);
+    while (first < tasks) {
+        const int64_t end = first + fpg_ceil_div(tasks - first, 2 * g->threads - 1);
+        if (atomic_compare_exchange_weak_explicit(g->next, &first, end, memory_order_relaxed,
+                                                  memory_order_relaxed)) {
+            while (first < end) {
+                first += compute_tile(g, first, end - first, &g->buffers[thread->batch]);
+            }
+        }
+    }
+    return 0;
+}
+
+static void compute_staged_rows(gemm *g) {
+    const fpg_shape a = {1, g->staged_rows, g->call.job.depth};
+    const bool is_large = a.rows > FPG_ROW_GROUP && fpg_elements(a) >= MIN_SHARED_STAGING;
+    fpg_run_tasks(&(fpg_tasks){.run = stage_rows,
+                               .context = g,
+                               .shape = {1, a.rows, 1},
+                               .size = {1, FPG_ROW_GROUP, 1},
+                               .threads = is_large ? g->threads : 1});
+    // With few panels, threads share the rows too.
+    const int64_t for_threads = g->threads > 1 ? fpg_ceil_div(2 * g->threads, g->panels) : 1;
+    const int64_t for_cache = fpg_ceil_div(a.rows, MAX_TILE_ROWS);
+    g->tile_rows = fpg_round_up(
+        fpg_ceil_div(a.rows, for_threads > for_cache ? for_threads : for_cache), FPG_ROW_GROUP);
+    _Atomic int64_t next = 0;
+    g->next = &next;
+    fpg_run_tasks(&(fpg_tasks){.run = compute_tiles,
+                               .context = g,
+                               .shape = {g->threads, 1, 1},
+                               .size = {1, 1, 1},
+                               .threads = g->threads});
+    g->next = NULL;
+}
+
+void fpg_run_own_gemm(const fpg_own_gemm *how, const fpg_gemm_call *call) {
+    gemm g;
+    lay_out(how, call, call->workspace, &g);
+    const fpg_gemm_job *job = &g.call.job;
+    g.one_thread = (fpg_cpu){how->cpu.isa, 1};
+    g.loop.call = &g.call;
+    g.loop.takes_dot_products = how->takes_dot_products;
+    g.loop.b = (fpg_b_source){
+        .cpu = &g.one_thread, .format = g.call.formats.b, .view = job->b, .panels = call->panels};
+    if (how->config->kernel) {
+        fpg_prepare_source(&g.loop.b, fpg_order_for(how->config));
+    }
+    fpg_cut_segments(how->config, job->depth, g.k_blocks, g.segments);
+    for (g.loop.batch = 0; g.loop.batch < job->shape.batches; g.loop.batch++) {
+        for (g.loop.first_row = 0; g.loop.first_row < job->shape.rows;
+             g.loop.first_row += g.staged_rows) {
+            g.staged_rows = fpg_smaller(g.max_staged_rows, job->shape.rows - g.loop.first_row);
+            compute_staged_rows(&g);
+        }
+    }
+}

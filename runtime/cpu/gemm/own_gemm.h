@@ -1,0 +1,17 @@
+// The generated route: stages A, shares tiles of D among threads, and finishes each where it is.
+#pragma once
+
+#include "core/gemm.h"
+#include "cpu/gemm/config.h"
+
+typedef struct fpg_own_gemm {
+    const fpg_cpu_gemm_config *config;
+    fpg_cpu cpu;
+    bool takes_dot_products;
+    bool swaps; // it computes the transposed product, so that a wide A is read as the weights
+} fpg_own_gemm;
+
+// Enough for fewer rows or threads too.
+size_t fpg_own_gemm_workspace_bytes(const fpg_own_gemm *how, const fpg_gemm_call *call);
+
+void fpg_run_own_gemm(const fpg_own_gemm *how, const fpg_gemm_call *call);

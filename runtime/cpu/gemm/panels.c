@@ -1,0 +1,349 @@
+#include "cpu/gemm/panels.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+#include "core/scales.h"
+#include "cpu/gemm/operands.h"
+#include "cpu/runs.h"
+#include "cpu/unroll.h"
+
+enum {
+    HEADER_BYTES = 64,
+    PART = 16, // the bytes of a row that are transposed at once
+    PREFETCH_DISTANCE = 3072
+};
+
+// An integer sum of up to 2^30 meets B's scale before A's, and must stay finite.
+#define MAX_SCALE_BITS ((127u + 96) << 23)
+
+// Byte b of part p of a vector becomes one lane of one of four vectors of operands.
+static uint32_t column_in_vector(fpg_column_order order, uint32_t p, uint32_t b) {
+    const uint32_t lanes = order.lanes;
+    switch (order.interleave) {
+    case FPG_ZIP_8_ZIP_16:
+        return b / 4 * lanes + 4 * p + b % 4;
+    case FPG_ZIP_8_SPLIT_16:
+        return (b / 8 * 2 + b % 2) * lanes + 4 * p + b % 8 / 2;
+    case FPG_SPLIT_8_SPLIT_16:
+        return b % 4 * lanes + 4 * p + b / 4;
+    case FPG_WIDEN_8:
+        return PART * p + b;
+    case FPG_ZIP_8_WIDEN_16:
+        return b / 8 * 2 * lanes + 8 * p + b % 8;
+    default:
+        return b % 2 * 2 * lanes + 8 * p + b / 2;
+    }
+}
+
+static void list_columns(fpg_column_order order, uint8_t columns[FPG_PANEL]) {
+    const uint32_t mask = 4 * order.lanes - 1;
+    for (uint32_t i = 0; i < FPG_PANEL; i++) {
+        columns[i] = (uint8_t)((i & ~mask) + column_in_vector(order, (i & mask) / PART, i % PART));
+    }
+}
+
+void fpg_prepare_source(fpg_b_source *source, fpg_column_order order) {
+    source->order = order;
+    source->searches =
+        fpg_needs_search_for_specials((fpg_gemm_operand){source->format, source->view.transposed});
+    list_columns(order, source->columns);
+}
+
+static fpg_column_order order_of(const fpg_panels *panels) {
+    fpg_column_order order;
+    memcpy(&order, panels->memory, sizeof order);
+    return order;
+}
+
+fpg_status fpg_check_panels(const fpg_panels *panels) {
+    const fpg_column_order order = order_of(panels);
+    return order.interleave < FPG_INTERLEAVES &&
+                   (order.lanes == 4 || order.lanes == 8 || order.lanes == 16)
+               ? FPG_OK
+               : FPG_INVALID("the prepacked weights were never filled, or have been overwritten");
+}
+
+static int64_t line_bytes(const fpg_format *format, int64_t depth) {
+    return fpg_ceil_div(depth, FPG_K_STEP) * fpg_storage_bits(format) * FPG_PANEL;
+}
+
+static int64_t scale_word_bytes(const fpg_format *format) {
+    return fpg_is_scaled(format) ? fpg_scale_word_bytes(format) : 0;
+}
+
+fpg_panels fpg_panels_for(const fpg_tensor *b) {
+    fpg_panels p = {.operand = {b->format, b->transposed},
+                    .batches = b->batches,
+                    .depth = b->rows,
+                    .columns = b->columns,
+                    .block = fpg_depth_side(b->format, b->transposed),
+                    .count = fpg_ceil_div(b->columns, FPG_PANEL),
+                    .line_bytes = line_bytes(b->format, b->rows)};
+    const int64_t panels = p.batches * p.count;
+    p.scale_bytes = fpg_blocks_in(p.depth, p.block) * FPG_PANEL * scale_word_bytes(b->format);
+    p.scales_at = HEADER_BYTES + fpg_round_up(panels, FPG_PANEL);
+    p.lines_at = p.scales_at + panels * p.scale_bytes;
+    p.bytes = p.lines_at + panels * p.line_bytes;
+    return p;
+}
+
+typedef struct {
+    uint8_t *flag, *scale_words, *lines;
+} place;
+
+static place place_of(const fpg_panels *p, const fpg_b_block *b) {
+    const int64_t panel = (p->batches > 1 ? b->batch * p->count : 0) + b->column / FPG_PANEL;
+    return (place){p->memory + HEADER_BYTES + panel,
+                   p->memory + p->scales_at + panel * p->scale_bytes +
+                       b->first_scale * FPG_PANEL * scale_word_bytes(p->operand.format),
+                   p->memory + p->lines_at + panel * p->line_bytes +
+                       line_bytes(p->operand.format, b->k)};
+}
+
+static uint8_t *row_of(const fpg_view *view, const fpg_format *format, const fpg_b_block *b,
+                       int64_t column) {
+    return fpg_line(view, b->batch, b->column + column) + fpg_bytes_of(format, b->k);
+}
+
+// Columns past the edge repeat the last one, and values past the end of K are code 0.
+static void pack_lines(const fpg_b_source *s, const fpg_view *view, const fpg_b_block *b,
+                       uint8_t *lines) {
+    const fpg_panel_kernels *kernels = s->cpu->isa->panels;
+    const uint8_t *rows[FPG_PANEL];
+    const uint8_t *first = row_of(view, s->format, b, 0);
+    for (size_t i = 0; i < FPG_PANEL; i++) {
+        rows[i] = first + fpg_smaller(s->columns[i], b->columns - 1) * view->line_stride;
+    }
+    const size_t bits = (size_t)(b->depth * fpg_storage_bits(s->format));
+    const size_t whole = bits / 8 / PART * PART;
+    const size_t rest = (size_t)line_bytes(s->format, b->depth) - whole * FPG_PANEL;
+    kernels->to_lines(rows, lines, whole);
+    if (rest == 0) {
+        return;
+    }
+    alignas(64) uint8_t ends[FPG_PANEL][2 * PART] = {{0}};
+    alignas(64) uint8_t last_lines[2 * PART * FPG_PANEL];
+    for (size_t i = 0; i < FPG_PANEL; i++) {
+        memcpy(ends[i], rows[i] + whole, (bits + 7) / 8 - whole);
+        ends[i][bits / 8 - whole] &= (uint8_t)((1u << bits % 8) - 1);
+        rows[i] = ends[i];
+    }
+    kernels->to_lines(rows, last_lines, sizeof ends[0]);
+    memcpy(lines + whole * FPG_PANEL, last_lines, rest);
+}
+
+static void unpack_lines(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_b_block *b,
+                         uint8_t *first_row, int64_t stride) {
+    const uint8_t *lines = place_of(panels, b).lines;
+    const size_t bytes = fpg_bytes_of(panels->operand.format, b->depth);
+    const size_t whole = bytes / PART * PART;
+    uint8_t columns[FPG_PANEL];
+    uint8_t unused[FPG_MAX_BLOCK_ROW_BYTES];
+    uint8_t *rows[FPG_PANEL];
+    list_columns(order_of(panels), columns);
+    for (size_t i = 0; i < FPG_PANEL; i++) {
+        rows[i] = columns[i] < b->columns ? first_row + columns[i] * stride : unused;
+    }
+    cpu->isa->panels->to_rows(lines, rows, whole);
+    for (size_t i = whole * FPG_PANEL; i < bytes * FPG_PANEL; i++) {
+        rows[i % FPG_PANEL][i / FPG_PANEL] = lines[i];
+    }
+}
+
+FPG_INLINE void copy_words(size_t bytes, uint8_t *theirs, const int64_t offsets[FPG_PANEL],
+                           uint8_t *ours, int64_t columns, bool packs) {
+    UNROLLED for (int64_t i = 0; i < columns; i++, ours += bytes) {
+        memcpy(packs ? ours : theirs + offsets[i], packs ? theirs + offsets[i] : ours, bytes);
+    }
+}
+
+// Between a view's scales and a panel's, which has its own copy of a scale that columns share.
+FPG_INLINE void copy_scales(const fpg_format *format, const fpg_view *view, const fpg_b_block *b,
+                            uint8_t *words, bool packs) {
+    const size_t bytes = (size_t)scale_word_bytes(format);
+    const fpg_block_scales *s = &view->blocks;
+    const uint32_t width = fpg_depth_side(format, !view->transposed);
+    const int64_t along_k = view->transposed ? s->column_stride : s->row_stride;
+    const int64_t along_n = view->transposed ? s->row_stride : s->column_stride;
+    const int64_t columns = packs ? FPG_PANEL : b->columns;
+    int64_t offsets[FPG_PANEL];
+    for (int64_t i = 0; bytes && i < FPG_PANEL; i++) {
+        const int64_t column = b->column + fpg_smaller(i, b->columns - 1);
+        offsets[i] = (width > 1 ? column / width : column * width) * along_n;
+    }
+    for (int64_t block = 0; bytes && block < b->scales; block++, words += FPG_PANEL * bytes) {
+        uint8_t *theirs =
+            s->data + (b->batch * s->batch_stride + (b->first_scale + block) * along_k);
+        if (bytes == 1) {
+            copy_words(1, theirs, offsets, words, columns, packs);
+        } else if (bytes == 2) {
+            copy_words(2, theirs, offsets, words, columns, packs);
+        } else {
+            copy_words(4, theirs, offsets, words, columns, packs);
+        }
+    }
+}
+
+static bool is_exceptional(const fpg_b_source *s, const fpg_b_block *b, const uint8_t *lines,
+                           const uint8_t *scale_words) {
+    const fpg_codec *f = &fpg_element_of(s->format)->codec;
+    if (s->searches &&
+        s->cpu->isa->panels->has_nan_or_inf(f, lines, (size_t)fpg_ceil_div(b->depth, FPG_K_STEP))) {
+        return true;
+    }
+    if (fpg_usual_place(s->format, s->view.transposed) != FPG_AT_DECODING) {
+        return false;
+    }
+    alignas(64) uint32_t scales[FPG_MAX_BLOCK_SCALES + FPG_STEP];
+    const size_t count = (size_t)b->scales * FPG_PANEL;
+    const fpg_kernels *kernels = s->cpu->isa->kernels;
+    fpg_factors_from(kernels, s->format, scale_words, NULL, count, scales);
+    return kernels->largest((const uint8_t *)scales, count) > MAX_SCALE_BITS;
+}
+
+static bool pack_block(const fpg_b_source *s, const fpg_view *elements, const fpg_b_block *b,
+                       uint8_t *lines, uint8_t *scale_words) {
+    pack_lines(s, elements, b, lines);
+    copy_scales(s->format, &s->view, b, scale_words, true);
+    return is_exceptional(s, b, lines, scale_words);
+}
+
+// Those of another kernel, or of another CPU.
+static void reorder_lines(const fpg_b_source *s, const uint8_t *from, int64_t bytes, uint8_t *to) {
+    uint8_t theirs[FPG_PANEL];
+    uint8_t position[FPG_PANEL];
+    list_columns(order_of(s->panels), theirs);
+    for (size_t i = 0; i < FPG_PANEL; i++) {
+        position[theirs[i]] = (uint8_t)i;
+    }
+    for (size_t i = 0; i < FPG_PANEL; i++) {
+        for (int64_t line = 0; line < bytes; line += FPG_PANEL) {
+            (to + line)[i] = from[line + position[s->columns[i]]];
+        }
+    }
+}
+
+fpg_packed_block fpg_read_block(const fpg_b_source *s, const fpg_b_block *b,
+                                fpg_packing_buffers *buffers) {
+    if (!s->panels) {
+        // Dense rows of the next panel are one run of memory, which this panel's k-blocks share
+        // out.
+        uint8_t *words = (uint8_t *)buffers->scale_words;
+        const uintptr_t next = (uintptr_t)fpg_line(&s->view, b->batch, b->column) +
+                               (uintptr_t)(FPG_PANEL * s->view.line_stride);
+        return (fpg_packed_block){buffers->lines, words,
+                                  pack_block(s, &s->view, b, buffers->lines, words),
+                                  next + (uintptr_t)line_bytes(s->format, b->k)};
+    }
+    const place at = place_of(s->panels, b);
+    const fpg_column_order order = order_of(s->panels);
+    const bool is_in_order =
+        order.interleave == s->order.interleave && order.lanes == s->order.lanes;
+    if (!is_in_order) {
+        reorder_lines(s, at.lines, line_bytes(s->format, b->depth), buffers->lines);
+    }
+    return (fpg_packed_block){is_in_order ? at.lines : buffers->lines, at.scale_words,
+                              *at.flag != 0, (uintptr_t)at.lines + PREFETCH_DISTANCE};
+}
+
+void fpg_decode_block(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_b_block *b,
+                      fpg_packing_buffers *buffers, float *floats, int64_t stride) {
+    const fpg_format *format = panels->operand.format;
+    const fpg_view rows = {.data = buffers->lines, .line_stride = FPG_MAX_BLOCK_ROW_BYTES};
+    unpack_lines(cpu, panels, b, rows.data, rows.line_stride);
+    fpg_decode_matrix(cpu, rows, fpg_element_of(format), b->columns, b->depth, floats, stride);
+    if (!panels->block) {
+        return;
+    }
+    const fpg_kernels *kernels = cpu->isa->kernels;
+    const fpg_blocks blocks = fpg_blocks_of(panels->block, b->k, b->depth);
+    const size_t bytes = (size_t)scale_word_bytes(format);
+    const uint8_t *words = place_of(panels, b).scale_words;
+    for (int64_t column = 0; column < b->columns; column++, words += bytes) {
+        alignas(64) uint8_t own[4 * FPG_MAX_BLOCK_SCALES / FPG_PANEL];
+        alignas(64) uint32_t factors[FPG_K_BLOCK + 2 * FPG_STEP];
+        for (size_t i = 0; i < (size_t)b->scales; i++) {
+            memcpy(own + i * bytes, words + i * bytes * FPG_PANEL, bytes);
+        }
+        uint8_t *row = (uint8_t *)(floats + column * stride);
+        fpg_factors_from(kernels, format, own, NULL, (size_t)b->scales, factors);
+        kernels->scale_blocks(FPG_MULTIPLY, row, blocks, factors, row);
+    }
+}
+
+void fpg_read_column_scales(const fpg_cpu *cpu, const fpg_panels *panels, fpg_origin origin,
+                            int64_t count, float *scales) {
+    const fpg_b_block b = {.batch = origin.batch, .column = origin.column};
+    fpg_factors_from(cpu->isa->kernels, panels->operand.format, place_of(panels, &b).scale_words,
+                     NULL, (size_t)fpg_round_up(count, FPG_PANEL), (uint32_t *)scales);
+}
+
+typedef struct {
+    fpg_b_source source;
+    const fpg_view *elements;
+} transfer;
+
+static fpg_b_block block_at(const fpg_panels *panels, const fpg_region *r, int64_t k) {
+    fpg_b_block b = {.batch = r->batch, .column = r->row, .columns = r->rows, .k = k};
+    b.depth = fpg_smaller(FPG_K_BLOCK, panels->depth - k);
+    fpg_find_block_scales(&b, panels->block);
+    return b;
+}
+
+static uint32_t prepack_panel(const void *context, const fpg_region *r) {
+    const transfer *t = context;
+    bool is_any_exceptional = false;
+    for (int64_t k = 0; k < r->columns; k += FPG_K_BLOCK) {
+        const fpg_b_block b = block_at(t->source.panels, r, k);
+        const place at = place_of(t->source.panels, &b);
+        is_any_exceptional |= pack_block(&t->source, t->elements, &b, at.lines, at.scale_words);
+        *at.flag = is_any_exceptional;
+    }
+    return 0;
+}
+
+static uint32_t unpack_panel(const void *context, const fpg_region *r) {
+    const transfer *t = context;
+    const fpg_b_source *s = &t->source;
+    for (int64_t k = 0; k < r->columns; k += FPG_K_BLOCK) {
+        const fpg_b_block b = block_at(s->panels, r, k);
+        unpack_lines(s->cpu, s->panels, &b, row_of(&s->view, s->format, &b, 0),
+                     s->view.line_stride);
+    }
+    return 0;
+}
+
+static void for_each_panel(fpg_task *task, const transfer *t) {
+    const fpg_panels *p = t->source.panels;
+    const fpg_shape shape = {p->batches, p->columns, p->depth};
+    fpg_run_tasks(&(fpg_tasks){.run = task,
+                               .context = t,
+                               .shape = shape,
+                               .size = {1, FPG_PANEL, p->depth},
+                               .threads = fpg_threads_for(t->source.cpu, shape)});
+}
+
+void fpg_prepack(const fpg_cpu *cpu, const fpg_view *elements, const fpg_view *scales,
+                 fpg_column_order order, const fpg_panels *panels) {
+    transfer t = {{.cpu = cpu, .format = panels->operand.format, .view = *scales, .panels = panels},
+                  elements};
+    fpg_prepare_source(&t.source, order);
+    memset(panels->memory, 0, (size_t)panels->scales_at);
+    memcpy(panels->memory, &order, sizeof order);
+    for_each_panel(prepack_panel, &t);
+}
+
+void fpg_unpack_panels(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_view *b) {
+    const transfer t = {
+        {.cpu = cpu, .format = panels->operand.format, .view = *b, .panels = panels}, b};
+    for_each_panel(unpack_panel, &t);
+    // Panels may share a scale, so one thread writes them all.
+    for (int64_t panel = 0; panel < panels->batches * panels->count; panel++) {
+        fpg_b_block all = {.batch = panel / panels->count,
+                           .column = panel % panels->count * FPG_PANEL,
+                           .scales = fpg_blocks_in(panels->depth, panels->block)};
+        all.columns = fpg_smaller(FPG_PANEL, panels->columns - all.column);
+        copy_scales(panels->operand.format, b, &all, place_of(panels, &all).scale_words, false);
+    }
+}

@@ -1,0 +1,21 @@
+// Cuts K into k-blocks, and those into the segments of cpu/kernels/gemm.h.
+#pragma once
+
+#include "cpu/gemm/config.h"
+
+typedef struct fpg_k_block {
+    const fpg_segment *segments;
+    size_t segment_count;
+    size_t steps_before;         // in the segments of earlier k-blocks
+    int64_t first_scale, scales; // B's blocks that it touches
+} fpg_k_block;
+
+// Limits that are quick to find.
+typedef struct fpg_segment_counts {
+    int64_t k_blocks, segments, steps;
+} fpg_segment_counts;
+
+fpg_segment_counts fpg_count_segments(const fpg_cpu_gemm_config *config, int64_t depth);
+
+void fpg_cut_segments(const fpg_cpu_gemm_config *config, int64_t depth, fpg_k_block *k_blocks,
+                      fpg_segment *segments);

@@ -1,0 +1,111 @@
+#include "cpu/gemm/vendor_gemm.h"
+
+#include <string.h>
+
+#include "core/environment.h"
+#include "cpu/gemm/epilogue.h"
+#include "cpu/gemm/operands.h"
+#include "cpu/gemm/panels.h"
+
+// Panels are large, so that each decoded element serves many products.
+enum {
+    SIDE = FPG_MAX_EPILOGUE_SIDE,
+    DEPTH = 512
+};
+
+// The floats of each buffer in the workspace.
+typedef struct {
+    int64_t a, b, sums, spare;
+} sizes;
+
+typedef struct {
+    const fpg_blas *blas;
+    // Of one thread, since BLAS threads spin after a call and a second team would fight them.
+    fpg_cpu cpu;
+    fpg_packing_buffers *packing;
+    float *a, *b, *sums, *spare;
+} context;
+
+static sizes sizes_for(const fpg_gemm_call *call) {
+    const int64_t rows = fpg_smaller(call->job.shape.rows, SIDE);
+    const int64_t columns = fpg_smaller(call->job.shape.columns, SIDE);
+    const int64_t depth = fpg_round_up(fpg_smaller(call->job.depth, DEPTH), FPG_STEP);
+    const bool has_terms = call->formats.c || call->formats.bias;
+    return (sizes){rows * depth, columns * depth, rows * columns, has_terms ? rows * columns : 0};
+}
+
+size_t fpg_cblas_workspace_bytes(const fpg_gemm_call *call) {
+    const sizes s = sizes_for(call);
+    return sizeof(fpg_packing_buffers) + (size_t)(s.a + s.b + s.sums + s.spare) * sizeof(float);
+}
+
+// Into lines that run the way its own do. Returns their stride.
+static int decode_operand(const context *c, fpg_view view, const fpg_format *format, int64_t rows,
+                          int64_t columns, float *floats) {
+    const int64_t length = view.transposed ? rows : columns;
+    fpg_decode_matrix(&c->cpu, view.transposed ? fpg_transposed_view(view) : view, format,
+                      view.transposed ? columns : rows, length, floats, length);
+    return (int)length;
+}
+
+static int decode_prepacked(const context *c, const fpg_panels *panels, fpg_origin origin,
+                            int64_t depth, int64_t columns) {
+    const int64_t stride = fpg_round_up(depth, FPG_STEP);
+    for (int64_t column = 0; column < columns; column += FPG_PANEL) {
+        for (int64_t k = 0; k < depth; k += FPG_K_BLOCK) {
+            fpg_b_block block = {.batch = origin.batch,
+                                 .column = origin.column + column,
+                                 .columns = fpg_smaller(FPG_PANEL, columns - column),
+                                 .k = origin.row + k,
+                                 .depth = fpg_smaller(FPG_K_BLOCK, depth - k)};
+            fpg_find_block_scales(&block, panels->block);
+            fpg_decode_block(&c->cpu, panels, &block, c->packing, c->b + column * stride + k,
+                             stride);
+        }
+    }
+    return (int)stride;
+}
+
+static void add_product(const context *c, const fpg_gemm_call *part, fpg_origin origin, int64_t k) {
+    const fpg_gemm_job *job = &part->job;
+    const fpg_gemm_formats *f = &part->formats;
+    const fpg_shape d = job->shape;
+    const int64_t depth = fpg_smaller(DEPTH, job->depth - k);
+    const int a_stride =
+        decode_operand(c, fpg_operand_from(job->a, f->a, (fpg_origin){.column = k}),
+                       fpg_as_decoded(f->a, !job->a.transposed), d.rows, depth, c->a);
+    origin.row = k;
+    const int b_stride =
+        part->panels
+            ? decode_prepacked(c, part->panels, origin, depth, d.columns)
+            : decode_operand(c, fpg_operand_from(job->b, f->b, (fpg_origin){.row = k}),
+                             fpg_as_decoded(f->b, job->b.transposed), depth, d.columns, c->b);
+    c->blas->sgemm(
+        FPG_CBLAS_ROW_MAJOR, job->a.transposed ? FPG_CBLAS_TRANSPOSED : FPG_CBLAS_AS_STORED,
+        job->b.transposed || part->panels ? FPG_CBLAS_TRANSPOSED : FPG_CBLAS_AS_STORED, (int)d.rows,
+        (int)d.columns, (int)depth, 1, c->a, a_stride, c->b, b_stride, 1, c->sums, (int)d.columns);
+}
+
+void fpg_cblas_gemm(const fpg_cpu *cpu, const fpg_blas *blas, const fpg_gemm_call *call) {
+    const sizes s = sizes_for(call);
+    context c = {.blas = blas, .cpu = {cpu->isa, 1}, .packing = (void *)call->workspace};
+    c.a = (float *)(c.packing + 1);
+    c.b = c.a + s.a;
+    c.sums = c.b + s.b;
+    c.spare = c.sums + s.sums;
+
+    // The caller's flush-to-zero would erase subnormal operands.
+    const fenv_t theirs = fpg_use_default_environment();
+    const fpg_shape panel = {1, SIDE, SIDE};
+    fpg_origin origin = {0};
+    do {
+        const fpg_gemm_call part = fpg_gemm_part(call, origin, panel);
+        memset(c.sums, 0, (size_t)fpg_elements(part.job.shape) * sizeof(float));
+        for (int64_t k = 0; k < part.job.depth; k += DEPTH) {
+            add_product(&c, &part, origin, k);
+        }
+        fpg_cpu_epilogue(&c.cpu, call, origin, panel,
+                         (fpg_sums){c.sums, part.job.shape.columns, c.spare});
+    } while (fpg_next_panel(&origin, panel, call->job.shape));
+    fesetenv(&theirs);
+}

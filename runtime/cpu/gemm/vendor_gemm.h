@@ -1,0 +1,10 @@
+// The vendor route: CBLAS multiplies large panels, which casts decode to f32.
+#pragma once
+
+#include "core/gemm.h"
+#include "cpu/gemm/blas.h"
+#include "cpu/kernels.h"
+
+size_t fpg_cblas_workspace_bytes(const fpg_gemm_call *call);
+
+void fpg_cblas_gemm(const fpg_cpu *cpu, const fpg_blas *blas, const fpg_gemm_call *call);

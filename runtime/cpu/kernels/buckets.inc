@@ -1,0 +1,88 @@
+// Encoding to a table of more than 16 values, through the buckets of core/buckets.h.
+//
+// One loop finds the keys of a batch, and another loads their entries. A lane becomes an address by
+// way of memory, which is quick only once the store is well in the past.
+#pragma once
+
+#include "cpu/kernels/byte_codes.inc"
+
+typedef struct {
+    alignas(64) uint32_t floats[DETOUR];
+    alignas(64) uint32_t keys[DETOUR];
+    alignas(64) int32_t buckets[DETOUR];
+} key_batch;
+
+// For the group at this index of the batch. A NaN gets a valid key, but not the right one.
+FPG_INLINE void find_keys(const fpg_buckets *b, const fpg_lanes floats[GROUP_VECTORS],
+                          key_batch *batch, size_t index) {
+    UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++, index += FPG_LANES) {
+        const fpg_lanes clamped = fpg_min(fpg_max(floats[i] & MAGNITUDE_MASK, b->least), b->most);
+        const fpg_mask is_lower = as_floats(floats[i]) < as_floats(fpg_splat(b->pivot));
+        const fpg_mask keys = (fpg_mask)(clamped - b->least) ^ is_lower;
+        set_lanes(batch->floats, index, floats[i]);
+        set_lanes(batch->keys, index, (fpg_lanes)keys);
+        store_32((uint8_t *)(batch->buckets + index), (fpg_lanes)(keys >> b->shift));
+    }
+}
+
+FPG_INLINE fpg_lanes look_up_keys(const fpg_buckets *b, const key_batch *batch, size_t index) {
+    const uint32_t *entries[FPG_LANES];
+    UNROLLED_16 for (size_t lane = 0; lane < FPG_LANES; lane++) {
+        entries[lane] = b->entries + batch->buckets[index + lane];
+    }
+    return right_by(load_lanes(entries) + lanes_at(batch->keys, index), b->shift);
+}
+
+// A group once more, with the slow path for each vector that meets a crowded bucket.
+__attribute__((noinline)) static fpg_lanes search_crowded(const fpg_format *format,
+                                                          const key_batch *batch, size_t index) {
+    const fpg_codec *f = &format->codec;
+    fpg_lanes codes[GROUP_VECTORS];
+    for (size_t i = 0; i < GROUP_VECTORS; i++, index += FPG_LANES) {
+        codes[i] = look_up_keys(&format->shortcuts.encoding.buckets, batch, index);
+        if (any_bit(codes[i] & FPG_CROWDED_CODE)) {
+            codes[i] = fpg_search_f32(f, f->lookup, lanes_at(batch->floats, index), NULL);
+        }
+    }
+    return narrow_codes(codes, 8);
+}
+
+// Leaves the codes as write_codes takes them.
+static void look_up_batch(const fpg_format *format, const key_batch *batch, size_t count,
+                          uint8_t *bytes) {
+    const fpg_buckets b = format->shortcuts.encoding.buckets;
+    for (size_t done = 0; done < count; done += GROUP) {
+        fpg_lanes codes[GROUP_VECTORS];
+        UNROLLED for (size_t i = 0; i < GROUP_VECTORS; i++) {
+            codes[i] = look_up_keys(&b, batch, done + i * FPG_LANES);
+        }
+        store_32(bytes + done, narrow_codes(codes, 8));
+        const fpg_lanes all = codes[0] | codes[1] | codes[2] | codes[3];
+        if (__builtin_expect(any_bit(all & FPG_CROWDED_CODE), false)) {
+            store_32(bytes + done, search_crowded(format, batch, done));
+        }
+    }
+}
+
+static size_t encode_long_table(const fpg_format *format, const uint8_t *from, uint8_t *to,
+                                size_t count, fpg_access access) {
+    const fpg_buckets b = format->shortcuts.encoding.buckets;
+    const size_t bits = access.is_packed ? format->codec.storage_bits : 8;
+    for (size_t done = 0; done < count; done += DETOUR) {
+        const size_t taken = count - done < DETOUR ? count - done : DETOUR;
+        key_batch batch;
+        for (size_t i = 0; i < taken; i += GROUP) {
+            fpg_lanes floats[GROUP_VECTORS];
+            read_floats(from + 4 * (done + i), access.prefetches, floats);
+            scale_by_access(floats, access, done + i);
+            if (__builtin_expect(any_nan(floats), false)) {
+                return done;
+            }
+            find_keys(&b, floats, &batch, i);
+        }
+        alignas(64) uint8_t codes[DETOUR];
+        look_up_batch(format, &batch, taken, codes);
+        write_codes(format, codes, to + done * bits / 8, taken, access);
+    }
+    return count;
+}

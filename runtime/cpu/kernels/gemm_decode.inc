@@ -1,0 +1,272 @@
+// Decodes one vector's width of a panel's lines, in registers, for every instruction set.
+//
+// A vector of bytes holds one code for each of 4 x FPG_LANES columns. A decoder turns the codes of
+// one, two or four values of K into four vectors of 32-bit operands. Each function is inlined with
+// a constant `variant`, so only the branch for that variant remains.
+#pragma once
+
+#include "cpu/kernels/gemm_vectors.h"
+#include "decode.h"
+
+typedef struct {
+    fpg_mac mac;
+    fpg_decoder decoder;
+    uint32_t bits;
+} variant;
+
+// A copy that the compiler can keep in registers.
+typedef struct {
+    byte_table planes[4];
+    fpg_lanes permuted[2];
+    const uint32_t *operands;
+    int16_t shift;
+    fpg_lanes left, right, mask, sign, rebias, slope, intercept, flip;
+    fpg_codec codec;
+} constants;
+
+FPG_INLINE void load_constants(variant v, const fpg_decoder_constants *from, constants *c) {
+    const int planes = v.decoder == FPG_DECODER_LOOKUP_1 ? 1
+                       : v.decoder == FPG_DECODER_LOOKUP_2 || v.decoder == FPG_DECODER_LOOKUP_FP16
+                           ? 2
+                       : v.decoder == FPG_DECODER_LOOKUP_4 ? 4
+                                                           : 0;
+    const int first = v.mac == FPG_MAC_F32 && v.decoder == FPG_DECODER_LOOKUP_2 ? 2 : 0;
+    UNROLLED for (int i = 0; i < planes; i++) {
+        load_table(from->planes[first + i], v.bits, &c->planes[i]);
+    }
+    c->permuted[0] = load_vector(from->operands);
+    c->permuted[1] = load_vector(from->operands + FPG_LANES);
+    c->operands = from->operands;
+    c->shift = (int16_t)from->right;
+    c->left = fpg_splat(from->left), c->right = fpg_splat(from->right);
+    c->mask = fpg_splat(from->mask), c->sign = fpg_splat(from->sign);
+    c->rebias = fpg_splat(from->rebias);
+    c->slope = fpg_splat(from->slope), c->intercept = fpg_splat(from->intercept);
+    c->flip = each_byte(from->operands[0]); // since an integer's code 0 is 0
+    if (!v.bits) {
+        c->codec = from->codec;
+    }
+}
+
+FPG_INLINE fpg_lanes look_up_plane(variant v, const constants *c, int plane, fpg_lanes codes) {
+    return look_up_bytes(&c->planes[plane], codes, v.bits);
+}
+
+FPG_INLINE void zip_8(fpg_lanes low, fpg_lanes high, fpg_lanes words[2]) {
+    words[0] = zip_low_8(low, high);
+    words[1] = zip_high_8(low, high);
+}
+
+FPG_INLINE void zip_16(const fpg_lanes low[2], const fpg_lanes high[2], fpg_lanes out[4]) {
+    UNROLLED for (size_t i = 0; i < 2; i++) {
+        out[2 * i] = zip_low_16(low[i], high[i]);
+        out[2 * i + 1] = zip_high_16(low[i], high[i]);
+    }
+}
+
+FPG_INLINE void zip_bytes(const fpg_lanes bytes[4], fpg_lanes out[4]) {
+    fpg_lanes low[2];
+    fpg_lanes high[2];
+    zip_8(bytes[0], bytes[1], low);
+    zip_8(bytes[2], bytes[3], high);
+    zip_16(low, high, out);
+}
+
+FPG_INLINE void from_bf16(fpg_lanes low, fpg_lanes high, fpg_lanes out[4]) {
+    fpg_lanes words[2];
+    zip_8(low, high, words);
+    UNROLLED for (size_t i = 0; i < 2; i++) {
+        out[2 * i] = words[i] << 16;
+        out[2 * i + 1] = words[i] & 0xFFFF0000u;
+    }
+}
+
+// These decoders work in two stages, with a few words of memory between them. The instructions that
+// widen are much quicker on memory than on a register's halves.
+FPG_INLINE bool has_two_stages(variant v) {
+    return v.mac == FPG_MAC_F32 &&
+           (v.decoder == FPG_DECODER_LOOKUP_FP16 || v.decoder == FPG_DECODER_MINIFLOAT ||
+            v.decoder == FPG_DECODER_FP16 || v.decoder == FPG_DECODER_INTEGER);
+}
+
+// Gives two vectors of fp16, or one of integers at the top of their bytes.
+FPG_INLINE void first_stage(variant v, const constants *c, const uint8_t *lines, uint32_t k,
+                            fpg_lanes words[2]) {
+    if (v.decoder == FPG_DECODER_FP16) {
+        zip_8(read_line(lines, 2 * k), read_line(lines, 2 * k + 1), words);
+    } else if (v.decoder == FPG_DECODER_LOOKUP_FP16) {
+        const fpg_lanes codes = read_code(lines, k, v.bits);
+        zip_8(look_up_plane(v, c, 0, codes), look_up_plane(v, c, 1, codes), words);
+    } else if (v.decoder == FPG_DECODER_INTEGER) {
+        words[0] = read_code_high(lines, k, v.bits, true);
+    } else {
+        // An arithmetic shift leaves the sign where it is, and the mask clears its copies.
+        const fpg_halves codes = (fpg_halves)read_code_high(lines, k, v.bits, false);
+        words[0] = (fpg_lanes)((fpg_signed_halves)(codes << 8) >> c->shift) & c->mask;
+        words[1] = (fpg_lanes)((fpg_signed_halves)codes >> c->shift) & c->mask;
+    }
+}
+
+FPG_INLINE void second_stage(variant v, const fpg_lanes words[2], fpg_lanes out[4]) {
+    const uint8_t *bytes = (const uint8_t *)words;
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        out[i] = v.decoder == FPG_DECODER_INTEGER
+                     ? fpg_normalise(load_signed_8(bytes + i * FPG_LANES))
+                     : load_binary16(bytes + 2 * i * FPG_LANES);
+    }
+}
+
+// With its bias changed, a magnitude is right unless its exponent field is 0. Those values lie on a
+// line, which meets zero and rises above all the other values, so a minimum chooses between the
+// two.
+FPG_INLINE fpg_lanes from_float(const constants *c, fpg_lanes top) {
+    const fpg_lanes normal = (shift_right(top, c->right) & c->mask) + c->rebias;
+    return fpg_min(normal, multiply_add(normal, c->slope, c->intercept)) | (top & c->sign);
+}
+
+FPG_INLINE void from_any_width(variant v, const constants *c, const uint8_t *lines, uint32_t k,
+                               fpg_lanes out[4]) {
+    const uint32_t bits = v.bits ? v.bits : c->codec.storage_bits;
+    const fpg_lanes low = read_field(lines, k * bits, bits < 8 ? bits : 8);
+    const fpg_lanes high = bits > 8 ? read_field(lines, k * bits + 8, bits - 8) : fpg_splat(0u);
+    fpg_lanes words[2];
+    zip_8(low, high, words);
+    // Both ignore the bits around a code.
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        const fpg_lanes pair = words[i / 2];
+        out[i] = v.decoder == FPG_DECODER_FLOAT
+                     ? from_float(c, shift_left(pair, i % 2 ? c->left : c->left + 16))
+                     : fpg_decode(&c->codec, i % 2 ? pair >> 16 : pair);
+    }
+}
+
+// The floats for value `k` of a step, from codes of up to 8 bits.
+FPG_INLINE void decode_narrow(variant v, const constants *c, const uint8_t *lines, uint32_t k,
+                              fpg_lanes out[4]) {
+    const fpg_lanes codes = read_code(lines, k, v.bits);
+    if (v.decoder == FPG_DECODER_LOOKUP_2) {
+        from_bf16(look_up_plane(v, c, 0, codes), look_up_plane(v, c, 1, codes), out);
+    } else if (v.decoder == FPG_DECODER_LOOKUP_4) {
+        const fpg_lanes bytes[4] = {look_up_plane(v, c, 0, codes), look_up_plane(v, c, 1, codes),
+                                    look_up_plane(v, c, 2, codes), look_up_plane(v, c, 3, codes)};
+        zip_bytes(bytes, out);
+    } else if (v.decoder == FPG_DECODER_GATHER) {
+        UNROLLED for (uint32_t i = 0; i < 4; i++) {
+            out[i] = gather_floats(c->operands, (codes >> (8 * i)) & 0xFFu);
+        }
+    } else {
+#ifdef HAS_PERMUTE
+        // The table repeats, so the bits above a code make no difference.
+        const fpg_lanes loose = read_field(lines, k * v.bits, v.bits);
+        UNROLLED for (uint32_t i = 0; i < 4; i++) {
+            out[i] = permute_32(c->permuted[0], c->permuted[1], loose >> (8 * i), v.bits);
+        }
+#endif
+    }
+}
+
+FPG_INLINE void decode_f32(variant v, const constants *c, const uint8_t *lines, uint32_t k,
+                           fpg_lanes out[4]) {
+    if (v.decoder == FPG_DECODER_CODEC || v.decoder == FPG_DECODER_FLOAT) {
+        from_any_width(v, c, lines, k, out);
+    } else if (v.decoder == FPG_DECODER_F32) {
+        const fpg_lanes bytes[4] = {read_line(lines, 4 * k), read_line(lines, 4 * k + 1),
+                                    read_line(lines, 4 * k + 2), read_line(lines, 4 * k + 3)};
+        zip_bytes(bytes, out);
+        UNROLLED for (size_t i = 0; i < 4; i++) {
+            out[i] &= c->mask;
+        }
+    } else if (v.decoder == FPG_DECODER_BF16) {
+        from_bf16(read_line(lines, 2 * k), read_line(lines, 2 * k + 1), out);
+    } else {
+        decode_narrow(v, c, lines, k, out);
+    }
+}
+
+// The byte that stands for each code in an integer instruction.
+FPG_INLINE fpg_lanes operand_bytes(variant v, const constants *c, fpg_lanes codes) {
+    return v.decoder == FPG_DECODER_INTEGER ? codes ^ c->flip : look_up_plane(v, c, 0, codes);
+}
+
+// The codes of the step's values 2 x i + parity. Nibbles are zipped before they are parted, so that
+// both parities share that work.
+FPG_INLINE fpg_lanes read_for_zipping(variant v, const uint8_t *lines, uint32_t i,
+                                      uint32_t parity) {
+    return v.bits == 4 ? read_line(lines, i) : read_code(lines, 2 * i + parity, v.bits);
+}
+
+FPG_INLINE fpg_lanes part_nibbles(variant v, fpg_lanes zipped, uint32_t parity) {
+    return v.bits == 4 ? (zipped >> (4 * parity)) & each_byte(0xF) : zipped;
+}
+
+FPG_INLINE void decode_int16(variant v, const constants *c, const uint8_t *lines, uint32_t index,
+                             fpg_lanes out[4]) {
+    const uint32_t parity = index / 2;
+    const fpg_lanes first = read_for_zipping(v, lines, index % 2 * 2, parity);
+    const fpg_lanes second = read_for_zipping(v, lines, index % 2 * 2 + 1, parity);
+    const fpg_lanes zipped[2] = {zip_low_16(first, second), zip_high_16(first, second)};
+    UNROLLED for (size_t i = 0; i < 2; i++) {
+        const fpg_lanes codes = part_nibbles(v, zipped[i], parity);
+        const fpg_halves low = (fpg_halves)operand_bytes(v, c, codes);
+        const fpg_halves high = v.decoder == FPG_DECODER_LOOKUP_2
+                                    ? (fpg_halves)look_up_plane(v, c, 1, codes)
+                                    : (fpg_halves){0};
+        out[2 * i] = (fpg_lanes)((low & 0xFF) | high << 8);
+        out[2 * i + 1] = (fpg_lanes)(low >> 8 | (high & 0xFF00));
+    }
+}
+
+#ifdef HAS_BF16_DOT
+// Neighbouring values, with the interleave of the f32 permute, so that one copy of B serves both.
+FPG_INLINE void decode_bf16(variant v, const constants *c, const uint8_t *lines, uint32_t pair,
+                            fpg_lanes out[4]) {
+    const fpg_lanes first = read_field(lines, 2 * pair * v.bits, v.bits);
+    const fpg_lanes second = read_field(lines, (2 * pair + 1) * v.bits, v.bits);
+    const fpg_lanes low = (first & 0xFFFFu) | (second << 16);
+    const fpg_lanes high = (first >> 16) | (second & 0xFFFF0000u);
+    const fpg_lanes indices[4] = {low, low >> 8, high, high >> 8};
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        out[i] = permute_16(c->permuted[0], indices[i]);
+    }
+}
+#endif
+
+// The even values of a step, or the odd ones, as the four bytes of each lane.
+FPG_INLINE void decode_int8(variant v, const constants *c, const uint8_t *lines, uint32_t parity,
+                            fpg_lanes out[4]) {
+    fpg_lanes bytes[4];
+    UNROLLED for (uint32_t i = 0; i < 4; i++) {
+        bytes[i] = read_for_zipping(v, lines, i, parity);
+    }
+    zip_bytes(bytes, out);
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        out[i] = operand_bytes(v, c, part_nibbles(v, out[i], parity));
+    }
+}
+
+// The operands of one of a step's fpg_macs_per_step instructions.
+FPG_INLINE void decode_operands(variant v, const constants *c, const uint8_t *lines, uint32_t index,
+                                fpg_lanes out[4]) {
+    if (v.mac == FPG_MAC_F32) {
+        decode_f32(v, c, lines, index, out);
+    } else if (v.mac == FPG_MAC_INT16) {
+        decode_int16(v, c, lines, index, out);
+    } else if (v.mac == FPG_MAC_INT8) {
+        decode_int8(v, c, lines, index, out);
+    } else {
+#ifdef HAS_BF16_DOT
+        decode_bf16(v, c, lines, index, out);
+#endif
+    }
+}
+
+// The fpg_interleave that each of those leaves, as a constant expression.
+#define INTERLEAVE_OF(mac, decoder)                                                                 \
+    ((mac) == FPG_MAC_INT8 || (decoder) == FPG_DECODER_LOOKUP_4 || (decoder) == FPG_DECODER_F32     \
+         ? FPG_ZIP_8_ZIP_16                                                                         \
+     : (mac) == FPG_MAC_INT16                                                ? FPG_ZIP_8_SPLIT_16   \
+     : (decoder) == FPG_DECODER_INTEGER                                      ? FPG_WIDEN_8          \
+     : (decoder) == FPG_DECODER_MINIFLOAT                                    ? FPG_SPLIT_8_WIDEN_16 \
+     : (decoder) == FPG_DECODER_FP16 || (decoder) == FPG_DECODER_LOOKUP_FP16 ? FPG_ZIP_8_WIDEN_16   \
+     : (decoder) == FPG_DECODER_PERMUTE || (decoder) == FPG_DECODER_GATHER   ? FPG_SPLIT_8_SPLIT_16 \
+                                                                             : FPG_ZIP_8_SPLIT_16)

@@ -1,0 +1,47 @@
+// Dot products along K, for every instruction set: a few rows of A with FPG_DOT_COLUMNS columns of
+// a K-major B, all in f32. The lanes are values of K, so B needs no transposing.
+#pragma once
+
+#include "cpu/kernels/gemm.h"
+
+enum {
+    DOT_ROWS = 2 // with FPG_DOT_COLUMNS, as many sums as leave AVX2 room for their operands
+};
+
+FPG_INLINE float sum_of_lanes(fpg_lanes lanes) {
+    float terms[FPG_LANES];
+    memcpy(terms, &lanes, sizeof terms);
+    UNROLLED for (size_t half = FPG_LANES / 2; half > 0; half /= 2) {
+        for (size_t lane = 0; lane < half; lane++) {
+            terms[lane] += terms[lane + half];
+        }
+    }
+    return terms[0];
+}
+
+FPG_INLINE void add_dot_rows(const uint32_t *a, size_t a_stride, size_t rows, const float *b,
+                             size_t depth, float *sums) {
+    fpg_lanes accumulators[DOT_ROWS * FPG_DOT_COLUMNS] = {0};
+    for (size_t k = 0; k < depth; k += FPG_LANES) {
+        UNROLLED for (size_t i = 0; i < rows * FPG_DOT_COLUMNS; i++) {
+            accumulators[i] =
+                add_product(accumulators[i], load_vector(a + i / FPG_DOT_COLUMNS * a_stride + k),
+                            load_vector(b + i % FPG_DOT_COLUMNS * FPG_DOT_DEPTH + k));
+        }
+    }
+    UNROLLED for (size_t i = 0; i < rows * FPG_DOT_COLUMNS; i++) {
+        sums[i / FPG_DOT_COLUMNS * FPG_PANEL + i % FPG_DOT_COLUMNS] +=
+            sum_of_lanes(accumulators[i]);
+    }
+}
+
+static void add_dot_products(const uint32_t *a, size_t a_stride, size_t rows, const float *b,
+                             size_t depth, float *sums) {
+    size_t row = 0;
+    for (; row + DOT_ROWS <= rows; row += DOT_ROWS) {
+        add_dot_rows(a + row * a_stride, a_stride, DOT_ROWS, b, depth, sums + row * FPG_PANEL);
+    }
+    if (row < rows) {
+        add_dot_rows(a + row * a_stride, a_stride, 1, b, depth, sums + row * FPG_PANEL);
+    }
+}

@@ -1,0 +1,11 @@
+#include "cpu/kernels/gemm_neon.h"
+
+#include "cpu/kernels/gemm_gemv.inc"
+
+#define KERNELS(X)                   \
+    WIDTHS_5_TO_8(X, INT8, INTEGER)  \
+    WIDTHS_1_TO_6(X, INT8, LOOKUP_1) \
+    WIDTHS_7_TO_8(X, INT8, LOOKUP_1)
+
+TILE_KERNEL(INT8)
+DEFINE_KERNELS(fpg_neon_dot_gemm, "NEON with sdot", FPG_HAS_DOT_PRODUCT)

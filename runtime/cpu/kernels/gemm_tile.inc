@@ -1,0 +1,158 @@
+// The register tile of the CPU's GEMM, for every instruction set: up to FPG_MICRO_ROWS rows of A
+// times one k-block of decoded B. It follows the outer-product micro-kernel of BLIS.
+//
+//                       TILE_COLUMNS
+//                      +-----------+  B's tile is one such strip after another,
+//                    K |  vectors  |  each contiguous along K
+//            K         +-----------+
+//     +-------------+  +-----------+
+//   6 | broadcasts  |  | registers |  scaled into `sums` at the end of each segment
+//     +-------------+  +-----------+
+#pragma once
+
+#include "cpu/kernels/gemm.h"
+
+enum {
+    TILE_COLUMNS = TILE_VECTORS * FPG_LANES
+};
+
+FPG_INLINE bool is_integer(fpg_mac mac) {
+    return mac == FPG_MAC_INT8 || mac == FPG_MAC_INT16;
+}
+
+// Hides where a pointer came from. gcc would otherwise keep every address of a loop in a register
+// of its own, and spill them.
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
+// Or gcc would keep the totals in registers from segment to segment, and spill the accumulators.
+#define FORGET_MEMORY() __asm__ volatile("" ::: "memory")
+
+// Where the operands of one instruction and column lie in a tile.
+FPG_INLINE size_t tile_offset(fpg_mac mac, size_t index, size_t column) {
+    const size_t strip = (size_t)fpg_macs_per_step(mac) * (FPG_K_BLOCK / FPG_K_STEP) * TILE_COLUMNS;
+    return column / TILE_COLUMNS * strip + index * TILE_COLUMNS + column % TILE_COLUMNS;
+}
+
+FPG_INLINE fpg_lanes accumulate(fpg_mac mac, fpg_lanes sum, fpg_lanes a, fpg_lanes b) {
+    switch (mac) {
+#ifdef HAS_INT8_DOT
+    case FPG_MAC_INT8:
+        return dot_int8(sum, a, b);
+#endif
+#ifdef HAS_INT16_DOT
+    case FPG_MAC_INT16:
+        return dot_int16(sum, a, b);
+#endif
+#ifdef HAS_BF16_DOT
+    case FPG_MAC_BF16:
+        return dot_bf16(sum, a, b);
+#endif
+    default:
+        return add_product(sum, a, b);
+    }
+}
+
+FPG_INLINE fpg_lanes first_accumulator(fpg_mac mac, const fpg_segment_scale *a_scale) {
+    return fpg_splat(is_integer(mac) ? a_scale->start : 0u);
+}
+
+FPG_INLINE fpg_lanes load_a_scale(fpg_mac mac, const fpg_segment_scale *a_scale) {
+    uint32_t bits = 0;
+    if (is_integer(mac)) {
+        memcpy(&bits, &a_scale->scale, sizeof bits);
+    }
+    return fpg_splat(bits);
+}
+
+// An integer sum meets B's scale first, since that product cannot underflow.
+FPG_INLINE void add_segment(fpg_mac mac, fpg_lanes accumulator, fpg_lanes a_scale,
+                            fpg_lanes b_scales, float *sums) {
+#ifdef HAS_INT8_DOT
+    if (is_integer(mac)) {
+        const fpg_lanes sum = mac == FPG_MAC_INT8 ? widen_sums(accumulator) : accumulator;
+        accumulator = (fpg_lanes)((fpg_floats)fpg_normalise(sum) * (fpg_floats)b_scales);
+    }
+#endif
+    store_vector(
+        sums, multiply_add(accumulator, is_integer(mac) ? a_scale : b_scales, load_vector(sums)));
+}
+
+FPG_INLINE void multiply_step(fpg_mac mac, size_t rows, const uint32_t *const a[], size_t k,
+                              const uint32_t *b, fpg_lanes accumulators[][TILE_VECTORS]) {
+    UNROLLED for (size_t index = 0; index < (size_t)fpg_macs_per_step(mac); index++) {
+        fpg_lanes operands[TILE_VECTORS];
+        UNROLLED for (size_t j = 0; j < TILE_VECTORS; j++) {
+            operands[j] = load_vector(b + index * TILE_COLUMNS + j * FPG_LANES);
+        }
+        UNROLLED for (size_t i = 0; i < rows; i++) {
+            const fpg_lanes value = fpg_splat((a[i] + k)[index]);
+            UNROLLED for (size_t j = 0; j < TILE_VECTORS; j++) {
+                accumulators[i][j] = accumulate(mac, accumulators[i][j], value, operands[j]);
+            }
+        }
+    }
+}
+
+FPG_INLINE void multiply_strip(fpg_mac mac, size_t rows, const fpg_block_gemm *g, size_t column) {
+    const size_t per_step = (size_t)fpg_macs_per_step(mac);
+    const size_t prefetch_bytes = FPG_TILE_PREFETCH * TILE_COLUMNS / FPG_PANEL;
+    uintptr_t ahead = g->prefetch + column / TILE_COLUMNS * g->steps * prefetch_bytes;
+    const uint32_t *a[FPG_MICRO_ROWS];
+    UNROLLED for (size_t i = 0; i < rows; i++) {
+        a[i] = g->a + i * g->a_stride;
+        OPAQUE(a[i]);
+    }
+    size_t k = 0;
+    for (size_t s = 0; s < g->segment_count; s++) {
+        const fpg_segment *segment = &g->segments[s];
+        const fpg_segment_scale *a_scales = g->a_scales + s * g->a_scale_stride;
+        const uint32_t *b = g->tile + tile_offset(mac, segment->step * per_step, column);
+        fpg_lanes accumulators[FPG_MICRO_ROWS][TILE_VECTORS];
+        UNROLLED for (size_t i = 0; i < rows; i++) {
+            UNROLLED for (size_t j = 0; j < TILE_VECTORS; j++) {
+                accumulators[i][j] = first_accumulator(mac, a_scales + i);
+            }
+        }
+        const uint32_t *end = b + segment->steps * per_step * TILE_COLUMNS;
+        do {
+            UNROLLED for (size_t byte = 0; byte < prefetch_bytes; byte += FPG_PANEL) {
+                fpg_prefetch(ahead + byte);
+            }
+            multiply_step(mac, rows, a, k, b, accumulators);
+            ahead += prefetch_bytes, k += per_step;
+            OPAQUE(k);
+            b += per_step * TILE_COLUMNS;
+            OPAQUE(b);
+        } while (b != end);
+        FORGET_MEMORY();
+        const float *b_scales = g->b_scales + (size_t)segment->block * FPG_PANEL + column;
+        fpg_lanes scales[TILE_VECTORS];
+        UNROLLED for (size_t j = 0; j < TILE_VECTORS; j++) {
+            scales[j] = load_vector(b_scales + j * FPG_LANES);
+        }
+        float *sums = g->sums + column;
+        OPAQUE(sums);
+        UNROLLED for (size_t i = 0; i < rows; i++) {
+            const fpg_lanes a_scale = load_a_scale(mac, a_scales + i);
+            UNROLLED for (size_t j = 0; j < TILE_VECTORS; j++) {
+                add_segment(mac, accumulators[i][j], a_scale, scales[j],
+                            sums + i * FPG_PANEL + j * FPG_LANES);
+            }
+        }
+    }
+}
+
+FPG_INLINE void multiply_rows(fpg_mac mac, size_t rows, const fpg_block_gemm *gemm) {
+    _Pragma("GCC unroll 1") for (size_t column = 0; column < FPG_PANEL; column += TILE_COLUMNS) {
+        multiply_strip(mac, rows, gemm, column);
+    }
+}
+
+#define TILE_KERNEL(mac)                                                    \
+    static void multiply_##mac(const fpg_block_gemm *gemm, size_t rows) {   \
+        UNROLLED for (size_t count = 1; count <= FPG_MICRO_ROWS; count++) { \
+            if (count == rows) {                                            \
+                multiply_rows(FPG_MAC_##mac, count, gemm);                  \
+            }                                                               \
+        }                                                                   \
+    }

@@ -1,0 +1,91 @@
+// The helpers of gemm_vectors.h that AVX2 and AVX-512 spell alike. Before it, the includer defines
+// broadcast_part, and where it has VNNI, VNNI(name) as that intrinsic's name.
+#pragma once
+
+#include "cpu/x86.h"
+
+#define HAS_INT8_DOT
+#define HAS_INT16_DOT
+#define HAS_SIGNED_INT8 false
+
+X86_HELPER(zip_low_32, unpacklo_epi32)
+X86_HELPER(zip_high_32, unpackhi_epi32)
+
+#ifndef HAS_VBMI
+// A shuffle reaches one page of 16 bytes, and gives zero for a negative index. Each page holds its
+// exclusive or with the one before, so those up to an index's own page combine into its entry.
+typedef struct {
+    fpg_lanes pages[8];
+} byte_table;
+
+FPG_INLINE void load_table(const uint8_t *bytes, uint32_t bits, byte_table *table) {
+    table->pages[0] = broadcast_part(bytes);
+    const size_t pages = (1u << bits) / 16;
+    UNROLLED for (size_t page = 1; page < pages; page++) {
+        table->pages[page] =
+            broadcast_part(bytes + 16 * page) ^ broadcast_part(bytes + 16 * (page - 1));
+    }
+}
+
+FPG_INLINE fpg_lanes look_up_bytes(const byte_table *table, fpg_lanes indices, uint32_t bits) {
+    fpg_lanes bytes = shuffle_bytes(table->pages[0], indices);
+    const size_t pages = (1u << bits) / 16;
+    UNROLLED for (size_t page = 1; page < pages; page++) {
+        indices = (fpg_lanes)((fpg_bytes)indices - 16);
+        bytes ^= shuffle_bytes(table->pages[page], indices);
+    }
+    return bytes;
+}
+#endif
+
+// Left to itself, gcc moves each sum to another register, and so runs out of them.
+#ifdef FPG_EMULATES_INTRINSICS
+#define IN_PLACE(instruction, sum, a, b, result) (sum) = (result)
+#else
+// NOLINTBEGIN(bugprone-macro-parentheses): asm takes only a bare string
+#define IN_PLACE(instruction, sum, a, b, result) \
+    __asm__ volatile(instruction : "+v"(sum) : "v"(a), "v"(b))
+// NOLINTEND(bugprone-macro-parentheses)
+#endif
+
+FPG_INLINE fpg_lanes add_product(fpg_lanes sum, fpg_lanes a, fpg_lanes b) {
+    IN_PLACE("vfmadd231ps %2, %1, %0", sum, a, b, multiply_add(a, b, sum));
+    return sum;
+}
+
+#ifdef VNNI
+#define HAS_16_BIT_SUMS false
+#define widen_sums(sums) (sums)
+
+FPG_INLINE fpg_lanes dot_int8(fpg_lanes sum, fpg_lanes a, fpg_lanes b) {
+    return (fpg_lanes)VNNI(dpbusd)((x86_vector)sum, (x86_vector)b, (x86_vector)a);
+}
+
+FPG_INLINE fpg_lanes dot_int16(fpg_lanes sum, fpg_lanes a, fpg_lanes b) {
+    return (fpg_lanes)VNNI(dpwssd)((x86_vector)sum, (x86_vector)b, (x86_vector)a);
+}
+#else
+#define HAS_16_BIT_SUMS true
+
+// The sums may wrap around on the way, but a segment is short enough for its total to fit.
+FPG_INLINE fpg_lanes dot_int8(fpg_lanes sum, fpg_lanes a, fpg_lanes b) {
+    const fpg_lanes pairs = weigh_pairs_8(b, a);
+    IN_PLACE("vpaddw %1, %0, %0", sum, pairs, pairs,
+             (fpg_lanes)((fpg_halves)sum + (fpg_halves)pairs));
+    return sum;
+}
+
+FPG_INLINE fpg_lanes widen_sums(fpg_lanes sums) {
+    return weigh_pairs_16(sums, fpg_splat(0x00010001u));
+}
+
+FPG_INLINE fpg_lanes dot_int16(fpg_lanes sum, fpg_lanes a, fpg_lanes b) {
+    const fpg_lanes pairs = weigh_pairs_16(a, b);
+    IN_PLACE("vpaddd %1, %0, %0", sum, pairs, pairs, sum + pairs);
+    return sum;
+}
+#endif
+
+// A lookup of more pages than these would be slower than the kernels for floats.
+#define INTEGER_LOOKUP_KERNELS(X) \
+    WIDTHS_1_TO_6(X, INT8, LOOKUP_1) X(INT8, LOOKUP_1, 7) WIDTHS_1_TO_6(X, INT16, LOOKUP_2)

@@ -1,0 +1,159 @@
+#include "cuda/gemm/pattern.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    SCALE_PERIOD = 3
+};
+
+typedef float value_function(const fpg_pattern *pattern, int64_t mn, int64_t k);
+
+double fpg_unit_of(const fpg_format *element) {
+    const fpg_description *d = &element->description;
+    const fpg_span span = fpg_span_of(d);
+    const int highest = ilogb(span.max) - 1;
+    if (d->kind == FPG_FORMAT_FLOAT) {
+        return ldexp(1, (int)fmin(highest, fmax(0, span.normal_exponent)));
+    }
+    return ldexp(1, d->lookup ? highest : span.lowest_exponent);
+}
+
+static void add_value(fpg_palette *palette, float value) {
+    palette->values[palette->count++] = value;
+    palette->max = fmax(palette->max, fabsf(value));
+    while (fmod(value, palette->step) != 0) {
+        palette->step /= 2;
+    }
+}
+
+// Those multiples of the unit that the format holds. With fewer than two, their nearest values.
+static fpg_status choose_palette(const fpg_format *format, const float *multiples, int count,
+                                 fpg_palette *palette) {
+    const double unit = fpg_unit_of(format);
+    float wanted[FPG_COUNT(palette->values)];
+    float nearest[FPG_COUNT(palette->values)];
+    for (int i = 0; i < count; i++) {
+        wanted[i] = (float)(multiples[i] * unit);
+    }
+    const fpg_tensor from = fpg_matrix(FPG_CPU, wanted, fpg_f32(), 1, count);
+    const fpg_tensor to = fpg_matrix(FPG_CPU, nearest, fpg_f32(), 1, count);
+    FPG_TRY(fpg_cast(&from, &to,
+                     &(fpg_cast_options){.size = sizeof(fpg_cast_options),
+                                         .rounding = FPG_ROUND_NEAREST_EVEN,
+                                         .saturation = FPG_SATURATE_ON,
+                                         .through = format}));
+    int held = 0;
+    for (int i = 0; i < count; i++) {
+        held += nearest[i] == wanted[i];
+    }
+    *palette = (fpg_palette){.step = unit};
+    for (int i = 0; i < count; i++) {
+        if (held < 2 ? isfinite(nearest[i]) : nearest[i] == wanted[i]) {
+            add_value(palette, nearest[i]);
+        }
+    }
+    return palette->max > 0 ? FPG_OK
+                            : FPG_FAIL(FPG_UNSUPPORTED, "%s has no values for an exact product",
+                                       format->description.name);
+}
+
+fpg_status fpg_choose_palettes(fpg_pattern *pattern) {
+    static const float multiples[] = {1, 2, 0, -1, -2}; // scales take the first two
+    const fpg_format *format = pattern->format;
+    pattern->scales = (fpg_palette){.values = {1}, .count = 1, .max = 1, .step = 1};
+    FPG_TRY(fpg_is_scaled(format)
+                ? choose_palette(fpg_scale_of(format), multiples, 2, &pattern->scales)
+                : FPG_OK);
+    return choose_palette(fpg_element_of(format), multiples, FPG_COUNT(multiples),
+                          &pattern->elements);
+}
+
+static float draw(const fpg_palette *palette, int64_t period, int64_t mn, int64_t k) {
+    uint64_t x =
+        ((uint64_t)k << 16 | (uint64_t)(period << 8 | mn % period)) * UINT64_C(0x9E3779B97F4A7C15);
+    x = (x ^ x >> 32) * UINT64_C(0xD6E8FEB86659FD93);
+    return palette->values[(x >> 32) * (uint64_t)palette->count >> 32];
+}
+
+static float element_at(const fpg_pattern *pattern, int64_t mn, int64_t k) {
+    return draw(&pattern->elements, pattern->period, mn, k);
+}
+
+// The period tells one operand's scales from the other's.
+static float scale_at(const fpg_pattern *pattern, int64_t mn_block, int64_t k_block) {
+    return draw(&pattern->scales, SCALE_PERIOD, mn_block, k_block + pattern->period);
+}
+
+// A side of 0 is the whole length.
+static int64_t block_of(int64_t index, uint32_t side) {
+    return side ? index / side : 0;
+}
+
+int64_t fpg_class_count(const fpg_pattern *pattern) {
+    return pattern->period * (fpg_is_scaled(pattern->format) ? SCALE_PERIOD : 1);
+}
+
+int64_t fpg_class_of(const fpg_pattern *pattern, int64_t mn) {
+    const int64_t block = block_of(mn, fpg_depth_side(pattern->format, !pattern->is_k_major));
+    return block % SCALE_PERIOD * pattern->period + mn % pattern->period;
+}
+
+double fpg_class_value(const fpg_pattern *pattern, int64_t class_index, int64_t k) {
+    const int64_t k_block = block_of(k, fpg_depth_side(pattern->format, pattern->is_k_major));
+    return (double)element_at(pattern, class_index, k) *
+           scale_at(pattern, class_index / pattern->period, k_block);
+}
+
+// `floats` and `codes` have room for the first lines, which the others repeat.
+static fpg_status encode_and_repeat(const fpg_pattern *pattern, value_function *value,
+                                    const fpg_tensor *floats, const fpg_tensor *codes,
+                                    const fpg_tensor *whole, fpg_stream stream) {
+    for (int64_t line = 0; line < floats->rows; line++) {
+        for (int64_t i = 0; i < floats->columns; i++) {
+            ((float *)floats->data)[line * floats->columns + i] =
+                pattern->is_k_major ? value(pattern, line, i) : value(pattern, i, line);
+        }
+    }
+    FPG_TRY(fpg_cast(floats, codes, NULL));
+    for (int64_t line = 0; line < whole->rows; line += codes->rows) {
+        const int64_t bytes = fpg_smaller(codes->rows, whole->rows - line) * whole->row_stride;
+        FPG_TRY(fpg_copy(FPG_CPU, codes->data, FPG_CUDA,
+                         (uint8_t *)whole->data + line * whole->row_stride, (size_t)bytes, stream));
+    }
+    return FPG_OK;
+}
+
+static fpg_status upload(const fpg_pattern *pattern, value_function *value, int64_t period,
+                         fpg_tensor whole, fpg_stream stream, void **memory) {
+    FPG_TRY(fpg_alloc(FPG_CUDA, (size_t)whole.batch_stride, memory));
+    whole.data = *memory;
+    const int64_t lines = pattern->is_k_major ? fpg_smaller(whole.rows, 8 * period) : whole.rows;
+    fpg_tensor floats = fpg_matrix(FPG_CPU, NULL, fpg_f32(), lines, whole.columns);
+    fpg_tensor codes = fpg_matrix(FPG_CPU, NULL, whole.format, lines, whole.columns);
+    floats.data = malloc((size_t)floats.batch_stride);
+    codes.data = malloc((size_t)codes.batch_stride);
+    const fpg_status status = floats.data && codes.data ? encode_and_repeat(pattern, value, &floats,
+                                                                            &codes, &whole, stream)
+                                                        : FPG_NO_MEMORY();
+    free(floats.data);
+    free(codes.data);
+    return status;
+}
+
+fpg_status fpg_upload_pattern(const fpg_pattern *pattern, fpg_stream stream, fpg_tensor *tensor) {
+    const fpg_format *format = pattern->format;
+    const int64_t lines = pattern->is_k_major ? pattern->mn : pattern->k;
+    const int64_t length = pattern->is_k_major ? pattern->k : pattern->mn;
+    *tensor = fpg_scaled_matrix(FPG_CUDA, NULL, NULL, format, lines, length);
+    FPG_TRY(upload(pattern, element_at, pattern->period,
+                   fpg_matrix(FPG_CUDA, NULL, fpg_element_of(format), lines, length), stream,
+                   &tensor->data));
+    if (!fpg_is_scaled(format)) {
+        return FPG_OK;
+    }
+    fpg_scales *scales = &tensor->scales;
+    return upload(pattern, scale_at, SCALE_PERIOD,
+                  fpg_matrix(FPG_CUDA, NULL, fpg_scale_of(format), scales->rows, scales->columns),
+                  stream, &scales->data);
+}

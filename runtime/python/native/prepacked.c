@@ -1,0 +1,133 @@
+#include "prepacked.h"
+
+#include "arrays.h"
+#include "formats.h"
+#include "module.h"
+#include "operands.h"
+
+static bool find_panel_memory(python_call *call, PyObject *array, fpg_panels *panels) {
+    matrices m;
+    if (!read_matrices(call, array, false, &m)) {
+        return false;
+    }
+    panels->memory = m.data;
+    const bool is_dense = m.item_bytes == 1 && m.batches.count == 1 &&
+                          (m.rows.count == 1 || m.rows.stride == m.columns.count);
+    if (device_of(call) != FPG_CPU) {
+        return REFUSE("weights that were prepacked for the CPU cannot be used on a GPU; move their "
+                      "layer with `.to`, or load its `state_dict`");
+    }
+    return (is_dense && m.rows.count * m.columns.count >= panels->bytes &&
+            (uintptr_t)m.data % sizeof(float) == 0) ||
+           REFUSE("prepacked weights take %lld dense and aligned bytes", (long long)panels->bytes);
+}
+
+static fpg_tensor k_major_weights(const fpg_format *format, int64_t outputs, int64_t inputs) {
+    return fpg_transpose(fpg_scaled_matrix(FPG_CPU, NULL, NULL, format, outputs, inputs));
+}
+
+bool read_prepacked(python_call *call, PyObject *operand, prepacked *p) {
+    PyObject *array = NULL;
+    PyObject *unused = NULL;
+    PyObject *tensor_scale = NULL;
+    const fpg_format *format = NULL;
+    long long inputs = 0;
+    long long outputs = 0;
+    void *scale = NULL;
+    if (!PyArg_ParseTuple(operand, "OO&(LL)(OOOO)", &array, read_format, &format, &inputs, &outputs,
+                          &unused, &unused, &unused, &tensor_scale) ||
+        !read_address(call, tensor_scale, sizeof(float), &scale)) {
+        return false;
+    }
+    p->weights = (fpg_weights){.b = k_major_weights(format, outputs, inputs), .panels = &p->panels};
+    p->weights.b.scale = scale;
+    p->panels = fpg_panels_for(&p->weights.b);
+    return find_panel_memory(call, array, &p->panels) && check_status(fpg_check_panels(&p->panels));
+}
+
+typedef struct {
+    fpg_cpu cpu;
+    fpg_tensor b;
+    fpg_cpu_gemm_config config;
+    fpg_panels panels;
+} transfer;
+
+static bool configure(python_call *call, PyObject *b, const fpg_format *activations, transfer *t) {
+    if (!read_operand(call, b, &t->b) || !check_status(fpg_cpu_get(&t->cpu))) {
+        return false;
+    }
+    fpg_configure_cpu_gemm(t->cpu.isa, (fpg_gemm_operand){activations, true},
+                           (fpg_gemm_operand){t->b.format, t->b.transposed}, &t->config);
+    const bool fits = t->config.kernel && t->b.transposed && !fpg_is_empty(&t->b);
+    t->panels = fits ? fpg_panels_for(&t->b) : (fpg_panels){0};
+    return true;
+}
+
+PyObject *native_prepacked_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *library = NULL;
+    PyObject *b = NULL;
+    const fpg_format *activations = NULL;
+    if (!PyArg_ParseTuple(arguments, "OOO&", &library, &b, read_format, &activations)) {
+        return NULL;
+    }
+    python_call call;
+    transfer t;
+    begin_call(&call, library);
+    const bool is_read = configure(&call, b, activations, &t);
+    end_call(&call, false);
+    return is_read ? PyLong_FromLongLong(t.panels.bytes) : NULL;
+}
+
+static fpg_status prepack(const fpg_gpu *gpu, void *argument) {
+    (void)gpu;
+    const transfer *t = argument;
+    const fpg_view view = fpg_view_of(&t->b);
+    fpg_prepack(&t->cpu, &view, &view, fpg_order_for(&t->config), &t->panels);
+    return FPG_OK;
+}
+
+PyObject *native_prepack(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *library = NULL;
+    PyObject *b = NULL;
+    PyObject *array = NULL;
+    const fpg_format *activations = NULL;
+    if (!PyArg_ParseTuple(arguments, "OOO&O", &library, &b, read_format, &activations, &array)) {
+        return NULL;
+    }
+    python_call call;
+    transfer t;
+    begin_call(&call, library);
+    return end_call(&call, configure(&call, b, activations, &t) &&
+                               (t.panels.bytes || REFUSE("no CPU kernel takes these weights")) &&
+                               find_panel_memory(&call, array, &t.panels) &&
+                               run_released(&call, prepack, &t));
+}
+
+typedef struct {
+    fpg_cpu cpu;
+    prepacked from;
+    fpg_tensor to;
+} unpacking;
+
+static fpg_status unpack(const fpg_gpu *gpu, void *argument) {
+    (void)gpu;
+    const unpacking *u = argument;
+    const fpg_view view = fpg_view_of(&u->to);
+    fpg_unpack_panels(&u->cpu, &u->from.panels, &view);
+    return FPG_OK;
+}
+
+PyObject *native_unpack(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *library = NULL;
+    PyObject *from = NULL;
+    PyObject *to = NULL;
+    if (!PyArg_ParseTuple(arguments, "OOO", &library, &from, &to)) {
+        return NULL;
+    }
+    python_call call;
+    unpacking u;
+    begin_call(&call, library);
+    return end_call(&call, read_prepacked(&call, from, &u.from) && read_operand(&call, to, &u.to) &&
+                               check_status(fpg_cpu_get(&u.cpu)) &&
+                               run_released(&call, unpack, &u));
+}

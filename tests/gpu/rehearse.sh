@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# The whole of `./run gpu`, at full size, against a driver that compiles and executes nothing. Every
+# row must then say WRONG, or its check could not fail. Each stage must also keep to its limits, of
+# which the one on time counts CPU seconds, so that a busy machine changes nothing.
+#
+#     rehearse.sh BUILD_FOLDER [STAGE...]
+set -euo pipefail
+stages=$(realpath "$(dirname "$0")/stages.sh")
+build=$(realpath "$1")
+# shellcheck source=tests/support/scratch.sh
+. "$(dirname "$0")/../support/scratch.sh"
+
+# nvcc's programs reach the driver through the CUDA runtime, which the model cannot serve.
+status=0
+FPGEN_MODEL_IDLE=1 LD_LIBRARY_PATH=$build/tests/model OMP_WAIT_POLICY=passive FPGEN_CACHE_DIR='' \
+    FPGEN_GPU_RESULTS=$scratch FPGEN_GPU_EXCLUDE=nvcc "$stages" "$build" "${@:2}" >/dev/null || status=$?
+if ((status != 1)); then
+    echo "The run ended with status $status, where its checks should have failed"
+    exit 1
+fi
+
+# PyTorch cannot share a process with the model, so that stage alone is skipped.
+"$stages" --limits | awk '
+    function complain(text) { print stage ": " text; faults++ }
+    NR == FNR { max_kernels[$1] = $3; max_seconds[$1] = $4; next }
+    $1 == "==" && NF == 2 { stage = $2; rows = 0; next }
+    $1 == "==" {
+        print $0 ", " rows " rows"
+        finished++
+        if ($3 != (stage == "python" ? "skipped:" : "FAILED:")) complain("it should have ended as FAILED")
+        if (rows == 0) complain("it printed no row")
+        if ($(NF - 6) > max_seconds[stage]) complain("over its " max_seconds[stage] " s of CPU")
+        if ($(NF - 2) > max_kernels[stage]) complain("over its " max_kernels[stage] " kernels")
+        next
+    }
+    stage && $1 != "work" {
+        rows++
+        if ($0 !~ / WRONG( |$)/ && $0 !~ /^check python +skipped/) complain("this cannot fail: " $0)
+    }
+    END { exit (faults > 0 || finished == 0) }' - "$scratch/verdicts.txt"

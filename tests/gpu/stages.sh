@@ -1,0 +1,197 @@
+#!/usr/bin/env bash
+# The stages of `./run gpu`, in order of value. Each verdict is printed and saved as it comes.
+#
+#     stages.sh BUILD_FOLDER [STAGE...]
+#     stages.sh --limits
+#
+# The verdicts, the log and the kernel cache go to FPGEN_GPU_RESULTS, or else to BUILD_FOLDER/gpu.
+# Naming stages adds to the verdicts and the log that are there.
+set -uo pipefail
+root=$(realpath "$(dirname "$0")/../..")
+
+# A stage is stopped after its seconds, which are for 16 cores. rehearse.sh holds it to the other
+# two limits: the kernels that it compiles, and the CPU seconds that it takes besides.
+limits() {
+    cat <<'END'
+routes     90 300 200
+products  170 300 170
+kernels   180 500 100
+casts     240 500 100
+training  240 500 100
+python    180   0  30
+specs     120 900 100
+sanitizer 400 300 100
+END
+}
+
+row() {
+    printf '%-44s %s\n' "$1" "$2"
+}
+
+# check NAME COMMAND... prints one row, and sends the command's own output to the log.
+check() {
+    if "${@:2}" >&2; then row "check $1" right; else row "check $1" WRONG && return 1; fi
+}
+
+# Turns CTest's lines into rows, and passes all of them to the log.
+test_rows() {
+    local line pattern='Test +#[0-9]+: gpu\.([a-z0-9_]+) \.*[ *]*([A-Za-z]+).* ([0-9]+)\.[0-9]+ sec$'
+    while IFS= read -r line; do
+        echo "$line" >&2
+        [[ $line =~ $pattern ]] || continue
+        local result=ERROR # it crashed, ran out of time or could not start
+        case ${BASH_REMATCH[2]} in
+        Passed) result=right ;;
+        Failed) result=WRONG ;;
+        Skipped) result=skipped ;;
+        esac
+        row "check ${BASH_REMATCH[1]}" "$(printf '%-7s %4d s' $result "${BASH_REMATCH[3]}")"
+    done
+}
+
+# A process for each core fills the kernel cache, so none needs threads for its CPU work.
+tests_of() {
+    FPGEN_THREADS=1 ctest --test-dir "$build" --parallel "$(nproc)" --label-regex "^gpu_$1\$" \
+        --exclude-regex "${FPGEN_GPU_EXCLUDE:-^\$}" --no-tests=error --output-on-failure | test_rows
+}
+
+has_pytorch() {
+    python3 -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2>/dev/null
+}
+
+stage_routes() {
+    tests_of routes
+}
+
+stage_products() {
+    "$build/bin/fpgen" bench --gpu --products
+}
+
+stage_kernels() {
+    tests_of kernels
+}
+
+stage_casts() {
+    local status=0
+    tests_of casts || status=1
+    "$build/bin/fpgen" bench --gpu --casts && return $status
+}
+
+# A guess among 1024 labels has a loss of 6.93, which the steps must lower.
+time_training() {
+    "$build/bin/train_mlp" --device cuda --bench --compare | awk 'NR > 1 {
+        is_right = $3 ~ /^[0-9.]+$/ && $3 > 0 && $3 < 6.93
+        printf "%-44s %-7s %9.3f ms\n", $1 " step, batch " $2, is_right ? "right" : "WRONG", $4
+        wrong += !is_right
+        fflush()
+    } END { exit (wrong > 0) }'
+}
+
+stage_training() {
+    local status=0
+    tests_of training || status=1
+    if has_pytorch; then
+        python3 "$root/tests/rivals/training_speed.py" "$build/bin/train_mlp" && return $status
+    else
+        time_training && return $status
+    fi
+}
+
+stage_python() {
+    if ! has_pytorch; then
+        row "check python" "skipped: needs PyTorch with CUDA"
+        return
+    fi
+    local status=0 module
+    "$root/run" package >&2 || return
+    export PYTHONPATH=$root/build-python/package:$root/tests/python${PYTHONPATH:+:$PYTHONPATH}
+    for module in test_cuda test_distributed; do
+        check "python $module" python3 -m unittest --verbose $module || status=1
+    done
+    python3 "$root/tests/rivals/python_speed.py" && return $status
+}
+
+stage_specs() {
+    tests_of specs
+}
+
+stage_sanitizer() {
+    tests_of sanitizer
+}
+
+count_kernels() {
+    find "$FPGEN_CACHE_DIR" -name '*.kernel' | wc -l
+}
+
+save() {
+    tee -a "$results/verdicts.txt"
+}
+
+# timeout gives the stage a process group of its own, so an interrupt must be passed on.
+run_under_limit() {
+    timeout --kill-after=5 "$2" "$0" --stage "$build" "$1" 2>>"$results/log.txt" &
+    trap 'kill $!' INT TERM
+    wait $!
+}
+
+# run_stage NAME SECONDS
+run_stage() {
+    local cores start=$SECONDS kernels status=0 outcome=passed user system TIMEFORMAT='%0U %0S'
+    cores=$(nproc)
+    kernels=$(count_kernels)
+    local seconds=$((cores < 16 ? $2 * 16 / cores : $2))
+    echo "== $1" | tee -a "$results/log.txt" | save
+    { time run_under_limit "$1" $seconds | tee "$results/rows" | save; } 2>"$results/time" || status=$?
+    read -r user system < <(tail -n 1 "$results/time")
+    grep -Evq '^work | skipped' "$results/rows" || outcome=skipped
+    rm "$results"/{time,rows}
+    ((status == 0)) || outcome=FAILED
+    ((status != 124 && status != 137)) || outcome="STOPPED at its limit"
+    echo "== $1 $outcome: $((SECONDS - start)) s, $((user + system)) s of CPU," \
+        "$(($(count_kernels) - kernels)) kernels compiled" | save
+    return $status
+}
+
+main() {
+    local all name failed=() found
+    mapfile -t all < <(limits | cut -d ' ' -f 1)
+    for name in "$@"; do
+        if [[ " ${all[*]} " != *" $name "* ]]; then
+            echo "There is no stage '$name'. The stages are: ${all[*]}" >&2
+            return 2
+        fi
+    done
+    mkdir -p "$results" "$FPGEN_CACHE_DIR" || return
+    found=$("$build/bin/fpgen" doctor)
+    if ! grep -Eq '^target +(sm|compute)_' <<<"$found"; then
+        printf '%s\nNothing was checked: ./run gpu needs a GPU and NVRTC.\n' "$found" >&2
+        return 1
+    fi
+    if (($# == 0)); then
+        rm -f "$results"/{verdicts,log}.txt
+        set -- "${all[@]}"
+    fi
+    save <<<"$found"
+    trap 'exit 130' INT
+    for name in "$@"; do
+        run_stage "$name" "$(limits | awk -v name="$name" '$1 == name { print $2 }')" || failed+=("$name")
+    done
+    echo "The verdicts are in $results/verdicts.txt, and the details in log.txt beside it."
+    ((${#failed[@]})) || return 0
+    echo "To repeat the stages that did not pass: ./run gpu ${failed[*]}"
+    return 1
+}
+
+case $1 in
+--limits) limits ;;
+--stage)
+    build=$2
+    "stage_$3"
+    ;;
+*)
+    build=$(realpath "$1")
+    results=$(realpath -m "${FPGEN_GPU_RESULTS:-$build/gpu}")
+    export FPGEN_CACHE_DIR=${FPGEN_CACHE_DIR:-$results/fpgen} PYTHONUNBUFFERED=1
+    main "${@:2}"
+    ;;
+esac
