@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels.h"
+#include "cpu/kernels/load_store.h"
 
 #define LOWEST_NORMAL_BITS 0x00800000u
 #define ONE_BITS 0x3F800000u
@@ -17,16 +18,6 @@ enum {
 
 FPG_INLINE const void *ahead_of(const uint8_t *address) {
     return (const void *)((uintptr_t)address + PREFETCH_BYTES); // NOLINT(performance-no-int-to-ptr)
-}
-
-FPG_INLINE fpg_lanes load_32(const uint8_t *from) {
-    fpg_lanes lanes;
-    memcpy(&lanes, from, sizeof lanes);
-    return lanes;
-}
-
-FPG_INLINE void store_32(uint8_t *to, fpg_lanes lanes) {
-    memcpy(to, &lanes, sizeof lanes);
 }
 
 FPG_INLINE fpg_lanes lanes_at(const uint32_t *array, size_t index) {

@@ -34,8 +34,8 @@ FPG_INLINE void load_constants(variant v, const fpg_decoder_constants *from, con
     UNROLLED for (int i = 0; i < planes; i++) {
         load_table(from->planes[first + i], v.bits, &c->planes[i]);
     }
-    c->permuted[0] = load_vector(from->operands);
-    c->permuted[1] = load_vector(from->operands + FPG_LANES);
+    c->permuted[0] = load_32(from->operands);
+    c->permuted[1] = load_32(from->operands + FPG_LANES);
     c->operands = from->operands;
     c->shift = (int16_t)from->right;
     c->left = fpg_splat(from->left), c->right = fpg_splat(from->right);

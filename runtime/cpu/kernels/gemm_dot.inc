@@ -25,8 +25,8 @@ FPG_INLINE void add_dot_rows(const uint32_t *a, size_t a_stride, size_t rows, co
     for (size_t k = 0; k < depth; k += FPG_LANES) {
         UNROLLED for (size_t i = 0; i < rows * FPG_DOT_COLUMNS; i++) {
             accumulators[i] =
-                add_product(accumulators[i], load_vector(a + i / FPG_DOT_COLUMNS * a_stride + k),
-                            load_vector(b + i % FPG_DOT_COLUMNS * FPG_DOT_DEPTH + k));
+                add_product(accumulators[i], load_32(a + i / FPG_DOT_COLUMNS * a_stride + k),
+                            load_32(b + i % FPG_DOT_COLUMNS * FPG_DOT_DEPTH + k));
         }
     }
     UNROLLED for (size_t i = 0; i < rows * FPG_DOT_COLUMNS; i++) {

@@ -116,7 +116,7 @@ FPG_INLINE void gemv_segment(variant v, const constants *c, const fpg_block_gemm
     const float *b_scales = g->b_scales + (size_t)segment->block * FPG_PANEL + column;
     const fpg_lanes scale = load_a_scale(v.mac, a_scale);
     UNROLLED_16 for (size_t j = 0; j < 4 * gemv_vectors(v); j++) {
-        add_segment(v.mac, accumulators[j], scale, load_vector(b_scales + j * FPG_LANES),
+        add_segment(v.mac, accumulators[j], scale, load_32(b_scales + j * FPG_LANES),
                     g->sums + column + j * FPG_LANES);
     }
 }
@@ -149,7 +149,7 @@ FPG_INLINE void decode_instruction(variant v, const constants *c, const uint8_t 
         decode_operands(v, c, lines, index, operands);
     }
     UNROLLED for (size_t j = 0; j < 4; j++) {
-        store_vector(tile + tile_offset(v.mac, index, j * FPG_LANES), operands[j]);
+        store_32(tile + tile_offset(v.mac, index, j * FPG_LANES), operands[j]);
     }
 }
 

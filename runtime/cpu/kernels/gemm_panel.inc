@@ -33,7 +33,7 @@ FPG_INLINE void chunk_to_lines(const uint8_t *const *rows, size_t first, size_t 
     for (size_t i = 0; i < VECTOR_BYTES; i++) {
         for (size_t byte = 0; byte < bytes; byte += bytes == CACHE_LINE ? VECTOR_BYTES : 16) {
             if (bytes == CACHE_LINE) {
-                store_vector(chunk[i] + byte, load_vector(rows[i] + first + byte));
+                store_32(chunk[i] + byte, load_32(rows[i] + first + byte));
             } else {
                 memcpy(chunk[i] + byte, rows[i] + first + byte, 16);
             }
@@ -46,7 +46,7 @@ FPG_INLINE void chunk_to_lines(const uint8_t *const *rows, size_t first, size_t 
         }
         transpose_bytes(vectors);
         UNROLLED_16 for (size_t i = 0; i < 16; i++) {
-            store_vector(lines + (first + byte + i) * FPG_PANEL, vectors[i]);
+            store_32(lines + (first + byte + i) * FPG_PANEL, vectors[i]);
         }
     }
 }
@@ -68,7 +68,7 @@ static void to_rows(const uint8_t *lines, uint8_t *const rows[FPG_PANEL], size_t
         for (size_t byte = 0; byte < bytes; byte += 16) {
             fpg_lanes vectors[16];
             UNROLLED_16 for (size_t i = 0; i < 16; i++) {
-                vectors[i] = load_vector(lines + (byte + i) * FPG_PANEL + column);
+                vectors[i] = load_32(lines + (byte + i) * FPG_PANEL + column);
             }
             transpose_bytes(vectors);
             UNROLLED_16 for (size_t i = 0; i < 16; i++) {
@@ -101,9 +101,8 @@ static void fill_tile(const float *floats, bool is_k_major, size_t depth, uint32
                 transpose_floats(floats + column * FPG_K_BLOCK + k, vectors);
             }
             UNROLLED for (size_t i = 0; i < 4; i++) {
-                store_vector(tile + tile_offset(FPG_MAC_F32, k + i, column),
-                             is_k_major ? vectors[i]
-                                        : load_vector(floats + (k + i) * FPG_PANEL + column));
+                store_32(tile + tile_offset(FPG_MAC_F32, k + i, column),
+                         is_k_major ? vectors[i] : load_32(floats + (k + i) * FPG_PANEL + column));
             }
         }
     }
@@ -170,8 +169,8 @@ FPG_INLINE void decode_scales_by(fpg_scale_decoder decoder, fpg_scale_constants 
             fpg_prefetch((uintptr_t)words + first * bytes + line * FPG_PANEL + FPG_SCALE_PREFETCH);
         }
         UNROLLED for (size_t i = 0; i < FPG_PANEL; i += FPG_LANES) {
-            store_vector(scales + first + i,
-                         decode_scale_vector(decoder, &how, words + (first + i) * bytes));
+            store_32(scales + first + i,
+                     decode_scale_vector(decoder, &how, words + (first + i) * bytes));
         }
     }
 }

@@ -4,28 +4,20 @@
 #include "cpu/unroll.h"
 #include "lanes.h"
 
+#include "cpu/kernels/load_store.h"
+
 #define FPG_LANES 1
 #define TILE_VECTORS 4
 #define add_product(sum, a, b) multiply_add(a, b, sum)
 
-FPG_INLINE fpg_lanes load_vector(const void *from) {
-    fpg_lanes bits = 0;
-    memcpy(&bits, from, sizeof bits);
-    return bits;
-}
-
-FPG_INLINE void store_vector(void *to, fpg_lanes bits) {
-    memcpy(to, &bits, sizeof bits);
-}
-
 // There may be no instruction for a fused one.
 FPG_INLINE fpg_lanes multiply_add(fpg_lanes a, fpg_lanes b, fpg_lanes c) {
     float terms[3];
-    store_vector(&terms[0], a);
-    store_vector(&terms[1], b);
-    store_vector(&terms[2], c);
+    store_32(&terms[0], a);
+    store_32(&terms[1], b);
+    store_32(&terms[2], c);
     const float sum = terms[0] * terms[1] + terms[2];
-    return load_vector(&sum);
+    return load_32(&sum);
 }
 
 #include "cpu/kernels/gemm_dot.inc"
@@ -37,7 +29,7 @@ static void fill_tile(const float *floats, bool is_k_major, size_t depth, uint32
     for (size_t column = 0; column < FPG_PANEL; column++) {
         for (size_t k = 0; k < depth; k++) {
             const size_t from = is_k_major ? column * FPG_K_BLOCK + k : k * FPG_PANEL + column;
-            tile[tile_offset(FPG_MAC_F32, k, column)] = load_vector(floats + from);
+            tile[tile_offset(FPG_MAC_F32, k, column)] = load_32(floats + from);
         }
     }
 }

@@ -73,8 +73,7 @@ FPG_INLINE void add_segment(fpg_mac mac, fpg_lanes accumulator, fpg_lanes a_scal
         accumulator = (fpg_lanes)((fpg_floats)fpg_normalise(sum) * (fpg_floats)b_scales);
     }
 #endif
-    store_vector(
-        sums, multiply_add(accumulator, is_integer(mac) ? a_scale : b_scales, load_vector(sums)));
+    store_32(sums, multiply_add(accumulator, is_integer(mac) ? a_scale : b_scales, load_32(sums)));
 }
 
 FPG_INLINE void multiply_step(fpg_mac mac, size_t rows, const uint32_t *const a[], size_t k,
@@ -82,7 +81,7 @@ FPG_INLINE void multiply_step(fpg_mac mac, size_t rows, const uint32_t *const a[
     UNROLLED for (size_t index = 0; index < (size_t)fpg_macs_per_step(mac); index++) {
         fpg_lanes operands[TILE_VECTORS];
         UNROLLED for (size_t j = 0; j < TILE_VECTORS; j++) {
-            operands[j] = load_vector(b + index * TILE_COLUMNS + j * FPG_LANES);
+            operands[j] = load_32(b + index * TILE_COLUMNS + j * FPG_LANES);
         }
         UNROLLED for (size_t i = 0; i < rows; i++) {
             const fpg_lanes value = fpg_splat((a[i] + k)[index]);
@@ -128,7 +127,7 @@ FPG_INLINE void multiply_strip(fpg_mac mac, size_t rows, const fpg_block_gemm *g
         const float *b_scales = g->b_scales + (size_t)segment->block * FPG_PANEL + column;
         fpg_lanes scales[TILE_VECTORS];
         UNROLLED for (size_t j = 0; j < TILE_VECTORS; j++) {
-            scales[j] = load_vector(b_scales + j * FPG_LANES);
+            scales[j] = load_32(b_scales + j * FPG_LANES);
         }
         float *sums = g->sums + column;
         OPAQUE(sums);

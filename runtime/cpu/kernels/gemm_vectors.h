@@ -21,23 +21,14 @@
 #pragma once
 
 #include "cpu/kernels/gemm.h"
-
-FPG_INLINE fpg_lanes load_vector(const void *from) {
-    fpg_lanes lanes;
-    memcpy(&lanes, from, sizeof lanes);
-    return lanes;
-}
-
-FPG_INLINE void store_vector(void *to, fpg_lanes lanes) {
-    memcpy(to, &lanes, sizeof lanes);
-}
+#include "cpu/kernels/load_store.h"
 
 FPG_INLINE fpg_lanes each_byte(uint32_t byte) {
     return fpg_splat((byte & 0xFFu) * 0x01010101u);
 }
 
 FPG_INLINE fpg_lanes read_line(const uint8_t *lines, uint32_t line) {
-    return load_vector(lines + (size_t)line * FPG_PANEL);
+    return load_32(lines + (size_t)line * FPG_PANEL);
 }
 
 // Up to 8 bits from each column's bit stream, low in its byte. The bits above them are any.
