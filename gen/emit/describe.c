@@ -97,6 +97,14 @@ static void append_part(fpg_phrase *phrase, const fpg_format *part, const char *
     }
 }
 
+static void append_offset(fpg_phrase *phrase, const fpg_scaling *s) {
+    if (s->offset) {
+        append(phrase, " and ");
+        append_part(phrase, s->offset, s->is_zero_point ? "zero_point" : "offset");
+        append(phrase, s->is_zero_point ? " zero point" : " offset");
+    }
+}
+
 static fpg_phrase block_phrase(const fpg_scaling *s) {
     if (s->block_columns == FPG_WHOLE) {
         return fpg_phrase_of(s->block_rows == FPG_WHOLE ? "tensor" : "row");
@@ -109,9 +117,11 @@ fpg_phrase fpg_scaling_phrase(const fpg_format *scaled) {
     const fpg_scaling *s = &scaled->description.scaling;
     fpg_phrase phrase = {""};
     append_part(&phrase, s->element, "element");
-    append(&phrase, " elements, one ");
+    append(&phrase, " elements, one %s", s->has_signed_scale ? "signed " : "");
     append_part(&phrase, s->scale, "scale");
-    append(&phrase, " scale per %s by %s%s", block_phrase(s).text,
+    append(&phrase, " scale");
+    append_offset(&phrase, s);
+    append(&phrase, " per %s by %s%s", block_phrase(s).text,
            fpg_word_for(fpg_scale_rule_words, (int)s->rule),
            s->has_tensor_scale ? ", under a tensor scale" : "");
     return phrase;
@@ -121,6 +131,7 @@ fpg_phrase fpg_scales_phrase(const fpg_format *scaled) {
     const fpg_scaling *s = &scaled->description.scaling;
     fpg_phrase phrase = {""};
     append_part(&phrase, s->scale, "scale");
+    append_offset(&phrase, s);
     append(&phrase, " per %s%s", block_phrase(s).text,
            s->has_tensor_scale ? ", fp32 per tensor" : "");
     return phrase;
@@ -133,7 +144,7 @@ fpg_phrase fpg_word_phrase(const fpg_format *format, uint32_t word) {
 double fpg_bits_per_element(const fpg_format *format) {
     const double block = (double)format->rule.block_rows * format->rule.block_columns;
     return (double)fpg_storage_bits(format) +
-           (block > 0 ? (double)fpg_storage_bits(fpg_scale_of(format)) / block : 0);
+           (block > 0 ? 8 * (double)fpg_scale_entry_bytes(format) / block : 0);
 }
 
 fpg_phrase fpg_number_phrase(double value) {

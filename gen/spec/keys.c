@@ -174,7 +174,7 @@ static bool read_block(const reader *r, const fpg_node *node, fpg_scaled_spec *s
     return false;
 }
 
-// `is_part` is set for the element or the scale of a scaled format.
+// `is_part` is set for the element, scale or offset of a scaled format.
 static const fpg_format *read_mapping(fpg_key_reader *outer, const fpg_node *mapping,
                                       const char *name, bool is_part);
 
@@ -205,9 +205,12 @@ static fpg_status read_scaled(reader *r, const fpg_format **format) {
         .history = value_or(r, FPG_KEY_HISTORY, 0),
         .margin = value_or(r, FPG_KEY_MARGIN, 0),
         .tensor_scale = value_or(r, FPG_KEY_TENSOR_SCALE, 0),
+        .signed_scale = value_or(r, FPG_KEY_SIGNED_SCALE, 0),
     };
     spec.element = read_format_value(r, FPG_KEY_ELEMENT, "element");
     spec.scale = read_format_value(r, FPG_KEY_SCALE, "scale");
+    spec.zero_point = read_format_value(r, FPG_KEY_ZERO_POINT, "zero point");
+    spec.offset = read_format_value(r, FPG_KEY_OFFSET, "offset");
     const bool has_block = block->is_valid && read_block(r, block->node, &spec);
     r->settings.knows_values &= spec.element && spec.scale && has_block;
     refuse_zero(r, FPG_KEY_HISTORY, "`history` must be at least 1");

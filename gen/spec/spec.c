@@ -78,13 +78,20 @@ static bool may_include(inclusion *from, const char *role, const fpg_node *scala
     return from->nesting < MAX_INCLUSIONS;
 }
 
+static size_t slot_for(const char *role) {
+    if (strcmp(role, fpg_key_name(FPG_KEY_ELEMENT)) == 0) {
+        return 0;
+    }
+    return strcmp(role, fpg_key_name(FPG_KEY_SCALE)) == 0 ? 1 : 2;
+}
+
 static const fpg_format *load_part_file(inclusion *from, const char *role, const fpg_node *scalar) {
     char *path = fpg_path_beside(scalar->text[0] == '/' ? "" : from->report.origin, scalar->text);
     if (!path) {
         fpg_add_fault(&from->report, scalar->mark, "out of memory");
         return NULL;
     }
-    char **included = &from->spec->included[strcmp(role, fpg_key_name(FPG_KEY_SCALE)) == 0];
+    char **included = &from->spec->included[slot_for(role)];
     free(*included); // a policy may name several specs, and only the last is kept
     *included = path;
     fpg_spec part = {0};
@@ -200,7 +207,8 @@ fpg_status fpg_load_policy(const char *yaml, const char *origin, fpg_policy *pol
 
 void fpg_free_spec(fpg_spec *spec) {
     free(spec->description);
-    free(spec->included[0]);
-    free(spec->included[1]);
+    for (size_t i = 0; i < FPG_COUNT(spec->included); i++) {
+        free(spec->included[i]);
+    }
     *spec = (fpg_spec){.format = spec->format};
 }

@@ -17,8 +17,8 @@ enum {
 
 typedef struct fpg_spec {
     const fpg_format *format;
-    char *description;             // or NULL
-    char *included[2];             // the paths of the element's and the scale's specs, or NULL
+    char *description; // or NULL
+    char *included[3]; // the paths of the element's, scale's and offset's specs, or NULL
     char stem[FPG_NAME_BYTES + 1]; // the spec's file name, without its folder or extension
     fpg_policy *policy; // where to store a policy; NULL if the text must be a format's spec
 } fpg_spec;

@@ -72,5 +72,9 @@ fpg_status fpg_format_get_info(const fpg_format *format, fpg_format_info *info) 
     ours.scale = d->scaling.scale;
     ours.block_rows = d->scaling.block_rows;
     ours.block_columns = d->scaling.block_columns;
+    ours.scale_rule = d->scaling.rule;
+    ours.signed_scale = d->scaling.has_signed_scale;
+    ours.zero_point = d->scaling.is_zero_point ? d->scaling.offset : NULL;
+    ours.offset = d->scaling.is_zero_point ? NULL : d->scaling.offset;
     return fpg_write_struct(&ours, sizeof ours, info, "info");
 }

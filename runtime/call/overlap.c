@@ -35,7 +35,7 @@ static inline layout layout_of_scales(const fpg_tensor *t) {
     return (layout){{{s->batch_stride, t->batches - 1},
                      {s->row_stride, s->rows - 1},
                      {s->column_stride, s->columns - 1},
-                     {1, fpg_scale_word_bytes(t->format) - 1}}};
+                     {1, fpg_scale_entry_bytes(t->format) - 1}}};
 }
 
 static inline layout layout_of_tensor_scales(const fpg_tensor *t) {

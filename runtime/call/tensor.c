@@ -60,7 +60,7 @@ fpg_scales fpg_dense_scales(const fpg_format *format, const void *data, int64_t 
         columns > FPG_MAX_ELEMENTS / (rows ? rows : 1)) {
         return (fpg_scales){0};
     }
-    const int64_t bytes = fpg_scale_word_bytes(format);
+    const int64_t bytes = fpg_scale_entry_bytes(format);
     const int64_t down = fpg_blocks_in(rows, format->rule.block_rows);
     const int64_t across = fpg_blocks_in(columns, format->rule.block_columns);
     return (fpg_scales){(void *)data, down, across, across * bytes, bytes, down * across * bytes};
@@ -226,7 +226,7 @@ fpg_status fpg_check_scales_writable(const fpg_tensor *t, const char *what) {
                    {llabs(s.row_stride), t->scales.rows},
                    {llabs(s.batch_stride), t->batches}};
     qsort(axes, FPG_COUNT(axes), sizeof *axes, by_stride);
-    int64_t covered = fpg_scale_word_bytes(t->format);
+    int64_t covered = fpg_scale_entry_bytes(t->format);
     for (const axis *a = axes; a < axes + FPG_COUNT(axes); a++) {
         if (a->count > 1 && a->stride < covered) {
             return FPG_INVALID("%s: the scales overlap each other at a stride of %" PRId64, what,

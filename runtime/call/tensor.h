@@ -28,15 +28,12 @@ fpg_status fpg_read_tensor(const fpg_tensor *theirs, fpg_tensor *ours, fpg_purpo
 fpg_status fpg_check_writable(const fpg_tensor *tensor, const char *what);
 
 // Views a tensor's block scales as a plain tensor. If they are neither row-major nor column-major,
-// the result is only their first column, with one scale in each row.
+// the result is only their first column, with one scale in each row. An offset is no scale, so with
+// offsets the scales of a row never follow each other.
 fpg_tensor fpg_scales_as_tensor(const fpg_tensor *t);
 
 // Refuses scales that share bytes with each other.
 fpg_status fpg_check_scales_writable(const fpg_tensor *t, const char *what);
-
-static inline int64_t fpg_scale_word_bytes(const fpg_format *scaled) {
-    return fpg_storage_bits(fpg_scale_of(scaled)) / 8;
-}
 
 // Whether each element of one tensor occupies the same bits as that element of the other.
 bool fpg_same_place(const fpg_tensor *a, const fpg_tensor *b);

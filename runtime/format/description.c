@@ -4,7 +4,7 @@
 #include <string.h>
 
 _Static_assert(sizeof(fpg_description) ==
-                   FPG_NAME_BYTES + 3 * sizeof(void *) + 18 * sizeof(int32_t),
+                   FPG_NAME_BYTES + 4 * sizeof(void *) + 20 * sizeof(int32_t),
                "padding would be hashed");
 
 bool fpg_same_encoding(const fpg_description *a, const fpg_description *b) {

@@ -18,14 +18,16 @@ typedef struct fpg_lookup {
     uint32_t words[4 * FPG_MAX_TABLE_VALUES];
 } fpg_lookup;
 
-// The keys of a `kind: scaled` spec. `scale` is the format as it is stored: it fills a word of 8,
-// 16 or 32 bits, and never rounds stochastically.
+// The keys of a `kind: scaled` spec. `scale` and `offset` are the formats as they are stored: both
+// fill words of one size, which is 8, 16 or 32 bits, and neither rounds stochastically.
 typedef struct fpg_scaling {
     const fpg_format *element, *scale;
+    const fpg_format *offset; // the spec's `zero_point` or `offset`, or NULL
     int32_t block_rows, block_columns;
     fpg_scale_rule rule;
     int32_t history, margin;
-    int32_t has_tensor_scale;
+    int32_t has_tensor_scale, has_signed_scale;
+    int32_t is_zero_point; // the offset is subtracted from the element, before the scale
 } fpg_scaling;
 
 // One struct describes every kind of format:

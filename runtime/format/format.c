@@ -21,13 +21,14 @@ static fpg_hash_table formats; // by description
 static fpg_encoding_id encoding_id_of(const fpg_description *description) {
     struct {
         fpg_description description;
-        fpg_encoding_id element, scale;
+        fpg_encoding_id element, scale, offset;
     } unnamed = {.description = *description};
     fpg_scaling *scaling = &unnamed.description.scaling;
     if (description->kind == FPG_FORMAT_SCALED) {
         unnamed.element = scaling->element->encoding_id;
         unnamed.scale = scaling->scale->encoding_id;
-        scaling->element = scaling->scale = NULL;
+        unnamed.offset = scaling->offset ? scaling->offset->encoding_id : unnamed.offset;
+        scaling->element = scaling->scale = scaling->offset = NULL;
     }
     memset(unnamed.description.name, 0, FPG_NAME_BYTES);
     unnamed.description.is_c_type = false;

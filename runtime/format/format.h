@@ -75,6 +75,20 @@ static inline const fpg_format *fpg_scale_of(const fpg_format *scaled) {
     return scaled->description.scaling.scale;
 }
 
+// The format of each block's zero point or offset, or NULL if the format has neither.
+static inline const fpg_format *fpg_offset_of(const fpg_format *format) {
+    return format->description.scaling.offset;
+}
+
+static inline int64_t fpg_scale_word_bytes(const fpg_format *scaled) {
+    return fpg_storage_bits(fpg_scale_of(scaled)) / 8;
+}
+
+// A block's entry in the matrix of scales is its scale, and then any zero point or offset.
+static inline int64_t fpg_scale_entry_bytes(const fpg_format *scaled) {
+    return fpg_scale_word_bytes(scaled) * (fpg_offset_of(scaled) ? 2 : 1);
+}
+
 // Returns the format if it is scaled, and otherwise NULL.
 static inline const fpg_format *fpg_if_scaled(const fpg_format *format) {
     return format && fpg_is_scaled(format) ? format : NULL;

@@ -61,6 +61,8 @@ const fpg_keyword fpg_scale_rule_words[] = {
     {"amax", FPG_SCALE_AMAX},
     {"delayed", FPG_SCALE_DELAYED},
     {"autoflex", FPG_SCALE_AUTOFLEX},
+    {"search", FPG_SCALE_SEARCH},
+    {"mean", FPG_SCALE_MEAN},
     {NULL, 0},
 };
 

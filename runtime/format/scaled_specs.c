@@ -1,6 +1,7 @@
 // Checks a `scaled` spec, and turns it into a description.
 #include "format/checker.h"
 #include "format/format.h"
+#include "fpgen/kernels/params/kernel_params.h"
 
 enum {
     MAX_BLOCK_SIDE = 1 << 16,
@@ -53,10 +54,21 @@ static void check_rule(fpg_checker *c, fpg_scale_rule rule, const fpg_descriptio
                 MIN_AUTOFLEX_BITS);
 }
 
-// The scale's format as it is stored. Each scale has a word of 8, 16 or 32 bits to itself, so that
-// threads never share a byte, and a scale is never rounded stochastically. NULL if out of memory.
-static const fpg_format *as_stored(const fpg_format *scale) {
-    const int bits = (int)fpg_word_bits((uint32_t)fpg_storage_bits(scale));
+static void check_offset(fpg_checker *c, const fpg_scaled_spec *spec) {
+    fpg_require(c, !spec->zero_point || !spec->offset, "offset",
+                "a block has a `zero_point` or an `offset`, but not both");
+    if (spec->zero_point) {
+        check_part(c, "zero_point", spec->zero_point);
+    }
+    if (spec->offset) {
+        check_part(c, "offset", spec->offset);
+    }
+}
+
+// The format of a scale or an offset as it is stored. Each has a word of 8, 16 or 32 bits to
+// itself, so that threads never share a byte, and is never rounded stochastically. NULL if out of
+// memory.
+static const fpg_format *as_stored(const fpg_format *scale, int bits) {
     const fpg_rounding unseeded =
         fpg_is_stochastic(scale) ? FPG_ROUND_NEAREST_EVEN : FPG_ROUND_DEFAULT;
     return fpg_format_with(scale, unseeded, FPG_SATURATE_DEFAULT, &scale) == FPG_OK &&
@@ -67,9 +79,10 @@ static const fpg_format *as_stored(const fpg_format *scale) {
 
 void fpg_describe_scaled(fpg_checker *c, const fpg_scaled_spec *spec, fpg_description *d) {
     fpg_start_description(c, spec->name, FPG_FORMAT_SCALED, d);
-    fpg_require_range(c, "scale_rule", (int)spec->scale_rule, 0, FPG_SCALE_AUTOFLEX);
+    fpg_require_range(c, "scale_rule", (int)spec->scale_rule, 0, FPG_SCALE_MEAN);
     check_block(c, spec->block_rows, spec->block_columns);
     check_history(c, spec);
+    check_offset(c, spec);
     if (check_part(c, "element", spec->element)) {
         check_rule(c, spec->scale_rule, &spec->element->description);
     }
@@ -83,16 +96,23 @@ void fpg_describe_scaled(fpg_checker *c, const fpg_scaled_spec *spec, fpg_descri
     const fpg_scale_rule usual =
         fpg_has_only_powers_of_two(&spec->scale->description) ? FPG_SCALE_FLOOR : FPG_SCALE_AMAX;
     const bool is_delayed = spec->scale_rule == FPG_SCALE_DELAYED;
+    const fpg_format *offset = spec->zero_point ? spec->zero_point : spec->offset;
+    const int64_t widest =
+        fpg_larger(fpg_storage_bits(spec->scale), offset ? fpg_storage_bits(offset) : 0);
+    const int word_bits = (int)fpg_word_bits((uint32_t)widest);
     d->storage_bits = spec->element->description.storage_bits;
     d->scaling = (fpg_scaling){
         .element = spec->element,
-        .scale = as_stored(spec->scale),
+        .scale = as_stored(spec->scale, word_bits),
+        .offset = offset ? as_stored(offset, word_bits) : NULL,
         .block_rows = spec->block_rows,
         .block_columns = spec->block_columns,
         .rule = spec->scale_rule ? spec->scale_rule : usual,
         .history = is_delayed && !spec->history ? DEFAULT_HISTORY : spec->history,
         .margin = spec->margin,
         .has_tensor_scale = spec->tensor_scale,
+        .has_signed_scale = spec->signed_scale,
+        .is_zero_point = spec->zero_point != NULL,
     };
-    fpg_require(c, d->scaling.scale, "scale", "out of memory");
+    fpg_require(c, d->scaling.scale && !d->scaling.offset == !offset, "scale", "out of memory");
 }

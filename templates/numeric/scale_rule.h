@@ -12,6 +12,10 @@
     /* A second, per-tensor scale, as NVFP4 has: the tensor's amax / tensor_divisor. */            \
     FLAG(has_tensor_scale)                                                                         \
     BITS(tensor_divisor)                                                                           \
+    /* A second word for each block: (element - zero point) x scale, or an offset to add. */       \
+    FLAG(has_offset)                                                                               \
+    FLAG(is_zero_point)                                                                            \
+    FLAG(has_signed_scale) /* the rule may choose a negative scale */                              \
     /* If `divides`, a scale is amax / element_max x margin. If not, it is a power of two. */      \
     FLAG(divides)                                                                                  \
     BITS(element_max)                                                                              \

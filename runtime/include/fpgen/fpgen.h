@@ -125,7 +125,9 @@ typedef enum fpg_scale_rule {
     FPG_SCALE_EVEN = 3,
     FPG_SCALE_AMAX = 4,
     FPG_SCALE_DELAYED = 5,
-    FPG_SCALE_AUTOFLEX = 6
+    FPG_SCALE_AUTOFLEX = 6,
+    FPG_SCALE_SEARCH = 7,
+    FPG_SCALE_MEAN = 8
 } fpg_scale_rule;
 
 /* A block side that spans the whole matrix. */
@@ -144,6 +146,11 @@ typedef struct fpg_scaled_spec {
     int32_t history; /* the length of the amax history under `delayed`; 0 means 1024 */
     int32_t margin;
     bool tensor_scale;
+    bool signed_scale;
+    /* At most one of these is set. It is the format of a second number for each block: a value is
+     * then (element - zero point) x scale, or element x scale + offset. */
+    const fpg_format *zero_point;
+    const fpg_format *offset;
 } fpg_scaled_spec;
 
 /* These check a spec and return its format. Equal specs give the same handle, and there is nothing
@@ -180,6 +187,10 @@ typedef struct fpg_format_info {
     const fpg_format *scale; /* the scale format as it is stored, in a word of 8, 16 or 32 bits */
     int32_t block_rows;
     int32_t block_columns;
+    fpg_scale_rule scale_rule;
+    bool signed_scale;
+    const fpg_format *zero_point; /* these two are NULL, or as stored, in a word like the scale's */
+    const fpg_format *offset;
 } fpg_format_info;
 
 /* Fills `info`. Set `info->size` first. */
@@ -224,7 +235,8 @@ FPG_API fpg_status fpg_stream_destroy(fpg_device device, fpg_stream stream);
 
 /* The block scales of a tensor in a scaled format: a matrix with one scale for each block. Blocks
  * are laid over the rows as they lie in memory, so fpg_transpose does not change this struct. Each
- * scale takes one aligned word. */
+ * scale takes one aligned word. A block's zero point or offset is a second word of the same size,
+ * right after its scale. */
 typedef struct fpg_scales {
     void *data;
     int64_t rows;
@@ -342,7 +354,8 @@ typedef enum fpg_given_scales {
  * like any other seed. */
 #define FPG_ZERO_COUNTER ((const uint64_t *)1)
 
-/* `offset_counter`, `amax` and `through_scale` are NULL, or point to the tensors' device. */
+/* `offset_counter`, `amax`, `through_scale` and `importance` are NULL, or point to the tensors'
+ * device. */
 typedef struct fpg_cast_options {
     size_t size;
     fpg_stream stream;
@@ -365,6 +378,9 @@ typedef struct fpg_cast_options {
     float *through_scale;
     fpg_history *history; /* if NULL, `delayed` and `autoflex` act as on their first call */
     fpg_given_scales given_scales;
+    fpg_scale_rule scale_rule; /* overrides the rule of the scaled format that the cast rounds to */
+    /* For the rule `search`: a weight for each column's squared errors. NULL weights all alike. */
+    const float *importance;
 } fpg_cast_options;
 
 /* Converts every element with a single rounding. Both tensors have the same shape and device. The
