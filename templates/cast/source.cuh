@@ -2,8 +2,8 @@
 // prologue.
 #pragma once
 
-#include "fpgen/kernels/convert/apply_scale.cuh"
 #include "fpgen/kernels/convert/convert_vector.cuh"
+#include "fpgen/kernels/convert/qparams.cuh"
 
 // A prologue is the hook by which other code fuses its own work into a cast, as an epilogue does
 // for a GEMM. It reads its arguments from `params.hook`. This one does nothing, and others derive
@@ -54,14 +54,13 @@ class fpg_source_reader {
     const fpg_hook_params &hook_;
     fpg_scale_factor scale_;
 
-    FPG_DEVICE fpg_scale_factor scale_at(const fpg_coord &at, int index) const {
+    FPG_DEVICE fpg_qparams<Scaled> qparams_at(const fpg_coord &at, int index) const {
         const int64_t column = at.column + index;
-        const uint32_t block = blocks::load(
+        const uint32_t tensor_scale = scale_.bits();
+        return fpg_qparams<Scaled>::load(
             Cast::transposes ? blocks::address(view_.quant.blocks, at.batch, column, at.row)
-                             : blocks::address(view_.quant.blocks, at.batch, at.row, column));
-        return {
-            fpg_float_of(Cast::has_source_scale ? fpg_finite_product(block, scale_.bits()) : block),
-            0};
+                             : blocks::address(view_.quant.blocks, at.batch, at.row, column),
+            Cast::has_source_scale ? &tensor_scale : nullptr);
     }
 
     static FPG_DEVICE uint32_t finite_or_zero(uint32_t magnitude, bool finite_only) {
@@ -97,8 +96,10 @@ public:
         if constexpr (fpg_is_scaled<Scaled>) {
             constexpr fpg_rule r = Scaled::rule();
             fpg_for_each_scale<(Cast::transposes ? r.block_rows : r.block_columns) % COUNT == 0>(
-                values, [&](int index) { return scale_at(at, index); },
-                [](auto &some, const fpg_scale_factor &scale) { scale.multiply<FAST>(some); });
+                values, [&](int index) { return qparams_at(at, index); },
+                [&](auto &some, const auto &block) {
+                    block.template dequantise<FAST>(some, guard);
+                });
         } else if constexpr (Cast::has_source_scale) {
             scale_.multiply<FAST>(values);
         }

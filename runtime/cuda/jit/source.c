@@ -72,6 +72,10 @@ void fpg_set_device_format(fpg_values *values, const fpg_format *format) {
 
 void fpg_set_scaled_format(fpg_values *values, const fpg_format *format) {
     fpg_set_device_format(fpg_add_item(values, "scale"), fpg_scale_of(format));
+    fpg_set_flag(values, "has_offset", format->rule.has_offset);
+    if (format->rule.has_offset) {
+        fpg_set_device_format(fpg_add_item(values, "offset"), fpg_offset_of(format));
+    }
     add_rule(values, "rule", &format->rule);
 }
 
