@@ -19,14 +19,15 @@ template <class Scaled, class Element>
 fpg_view fpg_scaled_view(fpg_scaled_pointers p, int64_t columns, bool transposed) {
     constexpr fpg_rule r = Scaled::rule();
     constexpr int64_t word_bytes = fpg_bits<typename Scaled::scale> / 8;
+    constexpr int64_t entry_bytes = fpg_scale_ops<Scaled>::entry_bytes;
     const bool is_valid =
         p.scales && (size_t)p.scales % word_bytes == 0 && !p.tensor_scale == !r.has_tensor_scale;
     fpg_view view =
         fpg_dense_view(is_valid ? p.elements : nullptr, columns, fpg_bits<Element>, transposed);
     view.quant.tensor_scale = (float *)p.tensor_scale;
     view.quant.blocks.data = (uint8_t *)p.scales;
-    view.quant.blocks.column_stride = word_bytes;
-    view.quant.blocks.row_stride = word_bytes * fpg_blocks_in(columns, r.block_columns);
+    view.quant.blocks.column_stride = entry_bytes;
+    view.quant.blocks.row_stride = entry_bytes * fpg_blocks_in(columns, r.block_columns);
     return view;
 }
 
@@ -52,7 +53,7 @@ fpg_scaled_bytes fpg_bytes_of_scaled(fpg_scaled_pointers p, int64_t rows, int64_
     const int64_t blocks =
         fpg_blocks_in(rows, r.block_rows) * fpg_blocks_in(columns, r.block_columns);
     return {{p.elements, rows * fpg_packed_bytes(columns, fpg_bits<Element>)},
-            {p.scales, blocks * (fpg_bits<typename Scaled::scale> / 8)},
+            {p.scales, blocks * fpg_scale_ops<Scaled>::entry_bytes},
             {p.tensor_scale, r.has_tensor_scale ? 4 : 0}};
 }
 

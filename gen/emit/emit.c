@@ -67,10 +67,11 @@ static void set_spec(fpg_values *values, const fpg_description *d) {
 
 static void set_scaled_spec(fpg_values *values, const fpg_format *format) {
     const fpg_scaling *s = &format->description.scaling;
-    const fpg_format *const parts[] = {s->element, s->scale};
-    for (size_t i = 0; i < FPG_COUNT(parts); i++) {
+    const fpg_format *const parts[] = {s->element, s->scale, s->offset};
+    const char *const keys[] = {"element", "scale", s->is_zero_point ? "zero_point" : "offset"};
+    for (size_t i = 0; i < FPG_COUNT(parts) && parts[i]; i++) {
         fpg_values *item = fpg_add_item(values, "parts");
-        fpg_set_text(item, "part", i ? "scale" : "element");
+        fpg_set_text(item, "part", "%s", keys[i]);
         fpg_set_text(item, "scaled_name", "%s", format->description.name);
         set_spec(item, &parts[i]->description);
     }
@@ -84,6 +85,9 @@ static void set_scaled_spec(fpg_values *values, const fpg_format *format) {
     fpg_set_text(values, "history", "%d", s->history);
     fpg_set_text(values, "margin", "%d", s->margin);
     fpg_set_flag(values, "has_tensor_scale", s->has_tensor_scale);
+    fpg_set_flag(values, "has_signed_scale", s->has_signed_scale);
+    fpg_set_flag(values, "has_offset", s->offset);
+    fpg_set_text(values, "offset_key", "%s", keys[2]);
     fpg_set_text(values, "scaling", "%s", fpg_scaling_phrase(format).text);
 }
 
