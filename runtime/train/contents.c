@@ -48,6 +48,16 @@ static fpg_entry matrix_entry(const fpg_format *format, int64_t rows, int64_t co
                        .shape = {rows, own ? columns : fpg_row_bytes(format, columns)}};
 }
 
+// A scale and an offset may differ in format, so a matrix that has both is stored as bytes.
+static fpg_entry scales_entry(const fpg_tensor *t) {
+    const fpg_scales *s = &t->scales;
+    return fpg_offset_of(t->format)
+               ? (fpg_entry){.dtype = fpg_dtype_named("U8"),
+                             .rank = 2,
+                             .shape = {s->rows, s->columns * fpg_scale_entry_bytes(t->format)}}
+               : matrix_entry(fpg_scale_of(t->format), s->rows, s->columns);
+}
+
 static void add_progress(listing *l, fpg_step_state *p) {
     const struct {
         const char *name, *dtype;
@@ -82,7 +92,7 @@ static void add_part(listing *l, const char *part, const char *name,
     }
     if (t->scales.data) {
         const bool is_added = fpg_without_added_scale(t->format) != t->format;
-        add(l, matrix_entry(fpg_scale_of(t->format), t->scales.rows, t->scales.columns),
+        add(l, scales_entry(t),
             (fpg_entry_location){.data = t->scales.data,
                                  .if_absent = is_added ? FPG_ABSENT_IS_ONE : FPG_ABSENT_IS_REFUSED},
             "%s.scales/%s", part, name);

@@ -19,9 +19,22 @@ typedef struct {
     double min, max;
 } range;
 
+// An int's lowest value may lie one step farther out, which does not matter here.
+static double lowest_of(const fpg_format *format) {
+    const fpg_description *d = &format->description;
+    return d->lookup ? fpg_code_value(d, 0) : d->is_signed ? -fpg_max_value(d) : 0;
+}
+
+// With a zero point or an offset, a block that has both signs gets half the elements for each.
+static double reach_of_elements(const fpg_format *format) {
+    const fpg_format *element = fpg_element_of(format);
+    const double max = fpg_max_value(&element->description);
+    return fpg_offset_of(format) ? (max - lowest_of(element)) / 2 : max;
+}
+
 static range range_of(const fpg_format *format) {
     const fpg_description *element = &fpg_element_of(format)->description;
-    const double max = fpg_max_value(element);
+    const double max = reach_of_elements(format);
     if (!fpg_is_scaled(format)) {
         return (range){ldexp(1, fpg_span_of(element).normal_exponent), max};
     }
@@ -29,8 +42,14 @@ static range range_of(const fpg_format *format) {
         return (range){FLT_MIN, FLT_MAX};
     }
     const fpg_description *scale = &fpg_scale_of(format)->description;
-    return (range){max * ldexp(1, fpg_span_of(scale).normal_exponent),
-                   fmin(max * fpg_max_value(scale), FLT_MAX)};
+    const range r = {max * ldexp(1, fpg_span_of(scale).normal_exponent),
+                     fmin(max * fpg_max_value(scale), FLT_MAX)};
+    if (!format->rule.has_offset || format->rule.is_zero_point) {
+        return r;
+    }
+    const fpg_description *offset = &fpg_offset_of(format)->description;
+    return (range){fmax(r.min, ldexp(1, fpg_span_of(offset).normal_exponent)),
+                   fmin(r.max, fpg_max_value(offset))};
 }
 
 double fpg_limit_if_narrow(const fpg_format *format) {
@@ -67,9 +86,14 @@ const fpg_format *fpg_without_added_scale(const fpg_format *format) {
                                                                           : format;
 }
 
+// A signed scale does not count, since it gives all of a block the same sign.
 static bool holds_negatives(const fpg_format *format) {
-    const fpg_description *d = &fpg_element_of(format)->description;
-    return d->lookup ? fpg_code_value(d, 0) < 0 : d->is_signed;
+    const double lowest = lowest_of(fpg_element_of(format));
+    const fpg_format *offset = fpg_offset_of(format);
+    if (format->rule.is_zero_point) {
+        return lowest < fpg_max_value(&offset->description);
+    }
+    return lowest < 0 || (offset && lowest_of(offset) < 0);
 }
 
 bool fpg_hides_overflow(const fpg_format *format) {
@@ -110,6 +134,17 @@ static fpg_status resolve_format(const fpg_format **format, const fpg_format *fa
     return FPG_OK;
 }
 
+// A rounded zero point or offset clips one end of its block. State is rounded again at every step,
+// so that error would add up.
+static fpg_status check_state(const fpg_format *format, const char *role, const char *remedy) {
+    return fpg_offset_of(format)
+               ? FPG_INVALID("policy: `%s` cannot be %s, whose %s would shift a block's ends at "
+                             "every step; %s",
+                             role, format->description.name,
+                             format->rule.is_zero_point ? "zero point" : "offset", remedy)
+               : FPG_OK;
+}
+
 static fpg_status resolve(const fpg_policy *theirs, fpg_device device, fpg_stream stream,
                           fpg_policy *p) {
     FPG_TRY(
@@ -127,6 +162,9 @@ static fpg_status resolve(const fpg_policy *theirs, fpg_device device, fpg_strea
     FPG_TRY(resolve_format(&p->gradients, p->activations, "gradients", true));
     FPG_TRY(p->no_master ? FPG_OK : resolve_format(&p->master, fpg_f32(), "master", true));
     FPG_TRY(resolve_format(&p->moments, fpg_f32(), "moments", true));
+    FPG_TRY(p->no_master ? check_state(p->weights, "weights", "keep `master` weights too")
+                         : check_state(p->master, "master", "choose a format without one"));
+    FPG_TRY(check_state(p->moments, "moments", "choose a format without one"));
     if (p->loss_scaling == FPG_LOSS_SCALING_AUTO) {
         const bool is_narrow = fpg_limit_if_narrow(p->gradients) > 0;
         p->loss_scaling = is_narrow ? FPG_LOSS_SCALING_ON : FPG_LOSS_SCALING_OFF;
@@ -159,7 +197,8 @@ static fpg_status choose_gemm_output(const fpg_format *operand, const fpg_format
 
 // The format in which master weights or moments are stored: the same encoding, but with scales that
 // round up. This state is rounded again at every step. If a block's largest value could be clipped,
-// small steps could never make it grow, and nor would its scale.
+// small steps could never make it grow, and nor would its scale. `search`, `mean` and a signed
+// scale all clip on purpose.
 static fpg_status choose_for_state(const fpg_format *format, const fpg_format **stored) {
     *stored = format;
     if (!fpg_is_scaled(format)) {
@@ -167,10 +206,15 @@ static fpg_status choose_for_state(const fpg_format *format, const fpg_format **
     }
     fpg_description d = format->description;
     fpg_scaling *s = &d.scaling;
+    s->has_signed_scale = false;
+    if (s->rule == FPG_SCALE_SEARCH || s->rule == FPG_SCALE_MEAN) {
+        const bool has_powers = fpg_has_only_powers_of_two(&s->scale->description);
+        s->rule = has_powers ? FPG_SCALE_FLOOR : FPG_SCALE_AMAX;
+    }
+    const bool divides = s->rule == FPG_SCALE_AMAX || s->rule == FPG_SCALE_DELAYED;
     if (s->rule == FPG_SCALE_FLOOR || s->rule == FPG_SCALE_EVEN) {
         s->rule = FPG_SCALE_ROUND_UP;
-    } else if (format->rule.divides && !fpg_is_binary32(s->scale) &&
-               !s->scale->description.lookup) {
+    } else if (divides && !fpg_is_binary32(s->scale) && !s->scale->description.lookup) {
         FPG_TRY(fpg_format_with(s->scale, FPG_ROUND_UP, FPG_SATURATE_DEFAULT, &s->scale));
     }
     return fpg_intern(&d, stored);
