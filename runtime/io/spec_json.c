@@ -35,8 +35,15 @@ static json_t *scaled_json(const fpg_scaling *s) {
     json_t *block = s->block_columns == FPG_WHOLE
                         ? json_string(s->block_rows == FPG_WHOLE ? "tensor" : "row")
                         : json_pack("[ii]", s->block_rows, s->block_columns);
-    return json_pack("{ss so so so ss sb so* so*}", "kind", "scaled", "element",
-                     fpg_spec_json(s->element), "scale", fpg_spec_json(s->scale), "block", block,
+    json_t *offset = s->offset ? fpg_spec_json(s->offset) : NULL;
+    if (s->offset && !offset) {
+        json_decref(block);
+        return NULL;
+    }
+    return json_pack("{ss so so so* so* so ss sb so* so*}", "kind", "scaled", "element",
+                     fpg_spec_json(s->element), "scale", fpg_spec_json(s->scale), "signed_scale",
+                     s->has_signed_scale ? json_true() : NULL,
+                     s->is_zero_point ? "zero_point" : "offset", offset, "block", block,
                      "scale_rule", fpg_word_for(fpg_scale_rule_words, (int)s->rule), "tensor_scale",
                      s->has_tensor_scale, "history", is_delayed ? json_integer(s->history) : NULL,
                      "margin", is_delayed ? json_integer(s->margin) : NULL);

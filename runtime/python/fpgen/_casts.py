@@ -4,13 +4,20 @@ from typing import Any, Unpack, overload
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from fpgen._core._cast_options import CastKeywords, Rounding, Saturation, cast_options
-from fpgen._core._format import FormatLike, as_format
+from fpgen._core._backend import Backend
+from fpgen._core._cast_options import (
+    CastOptions,
+    QuantiseKeywords,
+    Rounding,
+    Saturation,
+    cast_options,
+)
+from fpgen._core._format import Format, FormatLike, ScaleRule, as_format
 from fpgen._core._library import Dtype, Library
-from fpgen._core._operand import Operand, PackedOperand, Tensor, blocks_shape
+from fpgen._core._operand import Operand, ScaleArrays, Tensor
 from fpgen._inputs import read
 from fpgen._packed import Packed, wrap
-from fpgen._scales import Scales, read_scales, scale_format_of
+from fpgen._scales import Scales, read_scales, scales_of, with_scale_rule
 
 
 @overload
@@ -19,7 +26,7 @@ def encode(
     format: FormatLike,
     *,
     scales: Scales[Tensor] | None = None,
-    **options: Unpack[CastKeywords],
+    **options: Unpack[QuantiseKeywords],
 ) -> Packed[Tensor]: ...
 @overload
 def encode(
@@ -27,7 +34,7 @@ def encode(
     format: FormatLike,
     *,
     scales: Scales[NDArray[Any]] | None = None,
-    **options: Unpack[CastKeywords],
+    **options: Unpack[QuantiseKeywords],
 ) -> Packed[NDArray[Any]]: ...
 def encode(
     x: Any,
@@ -37,17 +44,21 @@ def encode(
     rounding: Rounding | None = None,
     saturation: Saturation | None = None,
     seed: int | None = None,
+    scale_rule: ScaleRule | None = None,
+    importance: Any = None,
 ) -> Packed[Any]:
     """Quantises `x` to a format, and returns the packed elements with their scales.
 
     Blocks run along the last axis. The format's scale rule chooses the scales, unless you pass
-    `scales` from `choose_scales`. `rounding` and `saturation` override the format's own. Without a
+    `scales` from `choose_scales`. `rounding`, `saturation` and `scale_rule` override the format's
+    own. Under the rule "search", `importance` weights each column's squared errors. Without a
     `seed`, stochastic rounding uses the random generator of NumPy or PyTorch.
     """
     backend, source = read(x)
     format = as_format(format)
-    given = None if scales is None else read_scales(scales, backend, source, format)
-    options = cast_options(backend.library, source, format, rounding, saturation, seed)
+    options, given = cast_options(backend.library, source, format, rounding, saturation, seed), None
+    if scales is not None or scale_rule is not None or importance is not None:
+        options, given = _scaling(backend, source, format, options, scales, scale_rule, importance)
     return wrap(backend.select(source).encode(source, format, options, given))
 
 
@@ -69,7 +80,7 @@ def round(
     *,
     dtype: Any = None,
     scales: Scales[Tensor] | None = None,
-    **options: Unpack[CastKeywords],
+    **options: Unpack[QuantiseKeywords],
 ) -> Tensor: ...
 @overload
 def round(
@@ -78,7 +89,7 @@ def round(
     *,
     dtype: DTypeLike | None = None,
     scales: Scales[NDArray[Any]] | None = None,
-    **options: Unpack[CastKeywords],
+    **options: Unpack[QuantiseKeywords],
 ) -> NDArray[Any]: ...
 def round(
     x: Any,
@@ -89,6 +100,8 @@ def round(
     rounding: Rounding | None = None,
     saturation: Saturation | None = None,
     seed: int | None = None,
+    scale_rule: ScaleRule | None = None,
+    importance: Any = None,
 ) -> Any:
     """Fake-quantises `x`: returns the values that `encode` and then `decode` would give.
 
@@ -98,16 +111,31 @@ def round(
     backend, source = read(x)
     library, format = backend.library, as_format(format)
     dtype = _default_dtype(library, source) if dtype is None else library.result_dtype(dtype)
-    given = None if scales is None else read_scales(scales, backend, source, format)
-    options = cast_options(library, source, format, rounding, saturation, seed)
+    options, given = cast_options(library, source, format, rounding, saturation, seed), None
+    if scales is not None or scale_rule is not None or importance is not None:
+        options, given = _scaling(backend, source, format, options, scales, scale_rule, importance)
     return backend.select(source).round(source, format, dtype, options, given)
 
 
 @overload
-def choose_scales(x: Tensor | Packed[Tensor], format: FormatLike) -> Scales[Tensor]: ...
+def choose_scales(
+    x: Tensor | Packed[Tensor],
+    format: FormatLike,
+    *,
+    scale_rule: ScaleRule | None = None,
+    importance: Tensor | None = None,
+) -> Scales[Tensor]: ...
 @overload
-def choose_scales(x: ArrayLike, format: FormatLike) -> Scales[NDArray[Any]]: ...
-def choose_scales(x: Any, format: FormatLike) -> Scales[Any]:
+def choose_scales(
+    x: ArrayLike,
+    format: FormatLike,
+    *,
+    scale_rule: ScaleRule | None = None,
+    importance: ArrayLike | None = None,
+) -> Scales[NDArray[Any]]: ...
+def choose_scales(
+    x: Any, format: FormatLike, *, scale_rule: ScaleRule | None = None, importance: Any = None
+) -> Scales[Any]:
     """Returns the scales that `encode` would choose for `x`, without rounding any element.
 
         scales = choose_scales(x, "int4_group")
@@ -118,10 +146,28 @@ def choose_scales(x: Any, format: FormatLike) -> Scales[Any]:
     """
     backend, source = read(x)
     format = as_format(format)
-    scale_format = scale_format_of(format)
-    chosen = backend.select(source).choose_scales(source, format)
-    blocks = PackedOperand(chosen.scales, scale_format, blocks_shape(format, source.shape))
-    return Scales(format, wrap(blocks), chosen.tensor_scale)
+    options = with_scale_rule(None, backend, source, format, scale_rule, importance)
+    chosen = backend.select(source).choose_scales(source, format, options)
+    return scales_of(backend.library, format, chosen)
+
+
+def _scaling(
+    backend: Backend,
+    source: Operand,
+    format: Format,
+    options: CastOptions | None,
+    scales: Scales[Any] | None,
+    scale_rule: ScaleRule | None,
+    importance: Any,
+) -> tuple[CastOptions | None, ScaleArrays | None]:
+    """Reads the keywords that give a cast its scales, or say how it chooses them."""
+    if scales is None:
+        return with_scale_rule(options, backend, source, format, scale_rule, importance), None
+    if scale_rule is not None or importance is not None:
+        raise ValueError(
+            "`scales` are already chosen; pass `scale_rule` and `importance` to choose_scales"
+        )
+    return options, read_scales(scales, backend, source, format)
 
 
 def _default_dtype(library: Library, source: Operand) -> Dtype:

@@ -27,7 +27,7 @@ def format_in_words(format: Handle, bits: int, /) -> Handle: ...
 def is_spec_path(text: bytes, /) -> bool: ...
 def shipped_formats() -> list[str]: ...
 
-# Returns the members of fpg_format_info, and the spec as JSON under "spec".
+# Returns the members of fpg_format_info, "bits_per_element", and the spec as JSON under "spec".
 def describe_format(format: Handle, /) -> dict[str, Any]: ...
 
 # policies.c
@@ -69,7 +69,13 @@ def cast(
     /,
 ) -> None: ...
 def choose_scales(
-    library: Library, source: Operand, format: Format, scales: Array, tensor_scale: Array, /
+    library: Library,
+    source: Operand,
+    format: Format,
+    options: CastOptions | None,
+    scales: Array,
+    tensor_scale: Array,
+    /,
 ) -> None: ...
 
 # gemm.c

@@ -1,27 +1,36 @@
-"""fpgen.Packed, the public type of a quantised array, and the checks on parts that users bring."""
+"""fpgen.Packed, the public type of a quantised array."""
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from fpgen._core._format import F32, Format, FormatLike, as_format
-from fpgen._core._library import Array, Library, Shape
-from fpgen._core._operand import A, PackedBase, PackedOperand, Tensor, blocks_shape, codes_shape
+from fpgen._core._entries import split_entries
+from fpgen._core._format import Format, FormatLike, as_format
+from fpgen._core._library import Shape
+from fpgen._core._operand import A, PackedBase, PackedOperand, Tensor, codes_shape
 from fpgen._inputs import backend_of, read
 from fpgen._matmul import matmul
+from fpgen._parts import (
+    bytes_of,
+    given_offsets,
+    read_block_scales,
+    read_length,
+    read_tensor_scale,
+    reshaped,
+)
 
 
 class Packed(PackedBase[A]):
     """An array in any format, held as bytes in NumPy arrays or PyTorch tensors.
 
         Packed(state["weight"], "fp8_block", scales=state["weight_scale_inv"])
+        Packed(nibbles, "uint4_group", scales=halves, zero_points=integers)
 
     `encode` returns one. The constructor wraps parts that are already quantised, without a copy.
+    Only `zero_points` or `offsets` are copied, with `scales`, since each lies beside its scale.
     `shape` counts elements. By default, each row has as many elements as fit in its bytes.
     """
 
@@ -36,19 +45,22 @@ class Packed(PackedBase[A]):
         shape: Sequence[int] | None = None,
         *,
         scales: A | Packed[A] | None = None,
+        zero_points: A | Packed[A] | None = None,
+        offsets: A | Packed[A] | None = None,
         tensor_scale: A | None = None,
     ) -> None:
         format, library = as_format(format), backend_of(data).library
-        codes = _bytes_of(library, data, format.element or format, "data")
+        offsets = given_offsets(format, zero_points, offsets)
+        codes = bytes_of(library, data, format.element or format, "data")
         if shape is None:
             shape = (*codes.shape[:-1], codes.shape[-1] * 8 // format.storage_bits)
-        shape = tuple(_length(length) for length in shape)
+        shape = tuple(read_length(length) for length in shape)
         self._operand = PackedOperand(
-            _reshaped(codes, codes_shape(format, shape), f"the elements of {format.name} {shape}"),
+            reshaped(codes, codes_shape(format, shape), f"the elements of {format.name} {shape}"),
             format,
             shape,
-            _read_scales(library, format, shape, scales),
-            _read_tensor_scale(library, format, shape, tensor_scale),
+            read_block_scales(library, format, shape, scales, offsets),
+            read_tensor_scale(library, format, shape, tensor_scale),
         )
 
     @property
@@ -77,10 +89,22 @@ class Packed(PackedBase[A]):
     @property
     def scales(self) -> Packed[A] | None:
         """One scale for each block, in `format.scale`, or None if the format is not scaled."""
-        if self.format.scale is None or self._operand.scales is None:
-            return None
-        scales: Packed[A] = Packed(self._operand.scales, self.format.scale)
-        return scales.mT if self.transposed else scales
+        return None if self.format.scale is None else self._words(0)
+
+    @property
+    def zero_points(self) -> Packed[A] | None:
+        """A copy of each block's zero point, in `format.zero_point`, or None."""
+        return None if self.format.zero_point is None else self._words(1)
+
+    @property
+    def offsets(self) -> Packed[A] | None:
+        """A copy of each block's offset, in `format.offset`, or None."""
+        return None if self.format.offset is None else self._words(1)
+
+    def _words(self, index: int) -> Packed[A] | None:
+        entries = self._operand.scales
+        words = split_entries(backend_of(entries).library, self.format, entries)[index]
+        return None if words is None else wrap(words.mT if self.transposed else words)
 
     @property
     def tensor_scale(self) -> A | None:
@@ -152,65 +176,3 @@ def wrap(operand: PackedOperand) -> Packed[Any]:
     packed: Packed[Any] = object.__new__(Packed)
     packed._operand = operand
     return packed
-
-
-def _length(length: int) -> int:
-    if operator.index(length) < 0:
-        raise ValueError(f"a shape cannot hold {length}")
-    return operator.index(length)
-
-
-def _bytes_of(library: Library, part: Array, format: Format, argument: str) -> Array:
-    """An integer dtype is taken as raw bits, but a float dtype must be the format's own."""
-    if not hasattr(part, "dtype") or backend_of(part).library is not library:
-        found = type(part).__name__
-        raise TypeError(f"`{argument}` must be an array of {library.name}, not {found}")
-    own = library.format_of(part.dtype)
-    if own and own.kind == "float" and _encoding(own) != _encoding(format):
-        name = str(part.dtype).removeprefix("torch.")
-        raise ValueError(f"`{argument}` must hold the packed codes of {format.name}, not {name}")
-    return library.as_bytes(part)
-
-
-def _encoding(format: Format) -> dict[str, Any]:
-    """Returns the spec without the keys that do not affect what a code means."""
-    return format.spec | dict.fromkeys(("name", "rounding", "saturation"))
-
-
-def _reshaped(part: Array, shape: Shape, description: str) -> Array:
-    """Accepts a part that is flat, or that differs from `shape` only in axes of length 1."""
-    found = [length for length in part.shape if length != 1]
-    wanted = [length for length in shape if length != 1]
-    if found not in (wanted, [math.prod(shape)]):
-        raise ValueError(f"{description} take {shape} bytes, not {tuple(part.shape)}")
-    return part.reshape(shape)
-
-
-def _read_scales(library: Library, format: Format, shape: Shape, scales: Any) -> Array:
-    if format.scale is None or scales is None:
-        if format.scale is not None or scales is not None:
-            need = "takes no" if format.scale is None else "needs"
-            raise ValueError(f"{format.name} {need} `scales`")
-        return None
-    if isinstance(scales, Packed):
-        if scales.format != format.scale or scales.transposed:
-            raise ValueError(f"`scales` must be in {format.scale.name}, and not transposed")
-        scales = scales.data
-    wanted = codes_shape(format.scale, blocks_shape(format, shape))
-    description = f"the {format.scale.name} scales of {format.name} {shape}"
-    return _reshaped(_bytes_of(library, scales, format.scale, "scales"), wanted, description)
-
-
-def _read_tensor_scale(
-    library: Library, format: Format, shape: Shape, tensor_scale: Array
-) -> Array:
-    if tensor_scale is None:
-        if format._has_tensor_scale:
-            raise ValueError(f"{format.name} needs a `tensor_scale`")
-        return None
-    stored = _bytes_of(library, tensor_scale, F32, "tensor_scale").reshape(-1)
-    counts = (1, shape[0] or 1) if len(shape) == 3 else (1,)
-    if tensor_scale.dtype not in (library.float32, library.uint8) or len(stored) / 4 not in counts:
-        raise ValueError("`tensor_scale` must be one float32, or one for each matrix of a stack")
-    scales = stored.view(library.float32)
-    return scales if len(scales) == 1 else scales[:, None]

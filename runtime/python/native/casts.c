@@ -22,6 +22,25 @@ static bool read_through(python_call *call, PyObject *format, PyObject *scale, i
                         &options->through_scale));
 }
 
+// Reads the options, with the two fields that say how scales are chosen, which a GEMM lacks.
+static bool read_options(python_call *call, PyObject *object, int64_t columns,
+                         fpg_cast_options *options) {
+    static attribute_name scale_rule_name = {.text = "scale_rule"};
+    static attribute_name importance_name = {.text = "importance"};
+    PyObject *field = NULL;
+    int rule = 0;
+    float *importance = NULL;
+    const bool is_read =
+        read_cast_options(call, object, options) &&
+        (object == Py_None || (read_field(call, object, &scale_rule_name, &field) &&
+                               read_keyword(field, fpg_scale_rule_words, "scale_rule", &rule) &&
+                               read_field(call, object, &importance_name, &field) &&
+                               read_floats(call, field, columns, &importance)));
+    options->scale_rule = (fpg_scale_rule)rule;
+    options->importance = importance;
+    return is_read;
+}
+
 PyObject *native_cast(PyObject *Py_UNUSED(module), PyObject *arguments) {
     struct {
         PyObject *library, *source, *destination, *options, *scales_are_given, *amax;
@@ -40,7 +59,7 @@ PyObject *native_cast(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const bool is_read =
         read_operand(&call, in.source, &source) &&
         read_operand(&call, in.destination, &destination) &&
-        read_cast_options(&call, in.options, &options) &&
+        read_options(&call, in.options, source.columns, &options) &&
         read_floats(&call, in.amax, 1, &options.amax) &&
         read_through(&call, in.through, in.through_scale, source.batches, &options);
     if (!is_read || fpg_is_empty(&source)) {
@@ -52,11 +71,11 @@ PyObject *native_cast(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 PyObject *native_choose_scales(PyObject *Py_UNUSED(module), PyObject *arguments) {
     struct {
-        PyObject *library, *source, *scales, *tensor_scale;
+        PyObject *library, *source, *options, *scales, *tensor_scale;
     } in;
     const fpg_format *format = NULL;
-    if (!PyArg_ParseTuple(arguments, "OOO&OO", &in.library, &in.source, read_format, &format,
-                          &in.scales, &in.tensor_scale)) {
+    if (!PyArg_ParseTuple(arguments, "OOO&OOO", &in.library, &in.source, read_format, &format,
+                          &in.options, &in.scales, &in.tensor_scale)) {
         return NULL;
     }
     python_call call;
@@ -68,9 +87,9 @@ PyObject *native_choose_scales(PyObject *Py_UNUSED(module), PyObject *arguments)
     }
     fpg_tensor destination = fpg_matrix(source.device, NULL, format, source.rows, source.columns);
     destination.batches = source.batches;
-    fpg_cast_options options = {.size = sizeof options};
+    fpg_cast_options options;
     return end_call(&call,
                     read_scales(&call, in.scales, in.tensor_scale, &destination) &&
-                        current_stream(&call, &options.stream) &&
+                        read_options(&call, in.options, source.columns, &options) &&
                         WITHOUT_GIL(&call, fpg_choose_scales(&source, &destination, &options)));
 }

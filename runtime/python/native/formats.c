@@ -5,6 +5,7 @@
 
 #include <fpgen/spec.h>
 
+#include "emit/describe.h"
 #include "format/keywords.h"
 #include "functions.h"
 #include "io/spec_json.h"
@@ -73,12 +74,14 @@ PyObject *native_describe_format(PyObject *Py_UNUSED(module), PyObject *argument
         return PyErr_NoMemory();
     }
     PyObject *description = Py_BuildValue(
-        "{ss ss ss si si sd sd sd sd sN sN si si sN}", "spec", text, "name", info.name, "kind",
-        fpg_word_for(fpg_kind_words, (int)info.kind), "bits", info.bits, "storage_bits",
+        "{ss ss ss si si sd sd sd sd sN sN si si sN sN sN sd}", "spec", text, "name", info.name,
+        "kind", fpg_word_for(fpg_kind_words, (int)info.kind), "bits", info.bits, "storage_bits",
         info.storage_bits, "max", info.max, "min_normal", info.min_normal, "min_positive",
         info.min_positive, "epsilon", info.epsilon, "element", wrap_format(info.element), "scale",
         wrap_format(info.scale), "block_rows", info.block_rows, "block_columns", info.block_columns,
-        "tensor_scale", PyBool_FromLong(info.tensor_scale));
+        "tensor_scale", PyBool_FromLong(info.tensor_scale), "zero_point",
+        wrap_format(info.zero_point), "offset", wrap_format(info.offset), "bits_per_element",
+        fpg_bits_per_element(format));
     free(text);
     return description;
 }

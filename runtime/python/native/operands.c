@@ -63,12 +63,12 @@ static bool read_block_scales(python_call *call, PyObject *array, fpg_tensor *te
     if (!read_matrices(call, array, false, &m)) {
         return false;
     }
-    const int64_t word = fpg_scale_word_bytes(tensor->format);
+    const int64_t entry = fpg_scale_entry_bytes(tensor->format);
     tensor->scales = (fpg_scales){.data = m.data,
                                   .rows = m.rows.count,
-                                  .columns = m.columns.count * m.item_bytes / word,
+                                  .columns = m.columns.count * m.item_bytes / entry,
                                   .row_stride = m.rows.stride,
-                                  .column_stride = word,
+                                  .column_stride = entry,
                                   .batch_stride = m.batches.stride};
     return m.batches.count == tensor->batches ||
            REFUSE("there are %lld matrices, but scales for %lld", (long long)tensor->batches,

@@ -54,13 +54,15 @@ class Backend:
         """Returns the backend that must run a call on these operands."""
         return self
 
-    def choose_scales(self, source: Operand, format: Format) -> ScaleArrays:
+    def choose_scales(
+        self, source: Operand, format: Format, options: CastOptions | None = None
+    ) -> ScaleArrays:
         library, shape = self.library, source.shape
         _, scales, tensor_scale = _part_allocators(library, source.device, shape, format._text)
         chosen = ScaleArrays(scales(), tensor_scale())
         if library.formats.get(source.dtype) is F64:
             source = self._to_float32(source)
-        _native.choose_scales(library, source, format, *chosen)
+        _native.choose_scales(library, source, format, options, *chosen)
         if format._has_tensor_scale and 0 in shape:
             chosen.tensor_scale[...] = 1
         return chosen

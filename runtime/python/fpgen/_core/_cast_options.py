@@ -1,10 +1,10 @@
-"""The keywords `rounding`, `saturation` and `seed`, which casts and GEMMs share."""
+"""The keywords that say how to round, which casts and GEMMs share, and how to choose scales."""
 
-from typing import Literal, NamedTuple, TypeAlias, TypedDict
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 
-from fpgen._core._format import Format
+from fpgen._core._format import Format, ScaleRule
 from fpgen._core._library import Array, Library
 from fpgen._core._operand import Operand
 
@@ -20,13 +20,20 @@ class CastKeywords(TypedDict, total=False):
     seed: int | None
 
 
+class QuantiseKeywords(CastKeywords, total=False):
+    scale_rule: ScaleRule | None
+    importance: Any
+
+
 class CastOptions(NamedTuple):
-    """native/operands.c reads these fields by name. A call with default options passes None."""
+    """The native module reads these fields by name. A call with default options passes None."""
 
     rounding: str | None = None  # spelt as in a spec; None means the format's own
     saturation: str | None = None
     seed: int = 0  # the 64 bits as a signed integer, since PyTorch's operators take no other
     offset: Array = None  # one integer, which is added to each element's position in the RNG
+    scale_rule: str | None = None  # None means the format's own
+    importance: Array = None  # one float32 for each column
 
 
 def cast_options(

@@ -14,8 +14,13 @@ from fpgen import _native
 
 WHOLE = -1  # a side of a block that is as long as the matrix
 
+ScaleRule: TypeAlias = Literal[
+    "floor", "round_up", "even", "amax", "delayed", "autoflex", "search", "mean"
+]
+
+_PARTS = "element", "scale", "zero_point", "offset"  # the keys whose values are formats
 _LIMITS = "max", "min_normal", "min_positive", "epsilon"
-_PLAIN_ATTRIBUTES = "name", "kind", "bits", "storage_bits", *_LIMITS
+_PLAIN_ATTRIBUTES = "name", "kind", "bits", "storage_bits", "bits_per_element", *_LIMITS
 
 
 class Format:
@@ -36,17 +41,24 @@ class Format:
     kind: Literal["float", "int", "table", "scaled"]
     bits: int
     storage_bits: int
+    bits_per_element: float  # with the element's share of its block's scale and offset
     max: float
     min_normal: float
     min_positive: float
     epsilon: float
     element: Format | None
     scale: Format | None
+    zero_point: Format | None
+    offset: Format | None
+    signed_scale: bool
+    scale_rule: ScaleRule | None
 
     _handle: _native.Handle
     _identity: str  # the spec as JSON, without the name
     _text: str  # the same with the name; pickles and PyTorch's operators pass this
     _block: tuple[int, int]  # rows and columns, each of which may be WHOLE
+    _offset_format: Format | None  # `zero_point` or `offset`, whichever the format has
+    _scale_entry_bytes: int  # of a block's scale, and of the zero point or offset after it
     _has_tensor_scale: bool
     _is_stochastic: bool
 
@@ -63,10 +75,14 @@ class Format:
         spec = json.loads(info["spec"], object_hook=_with_booleans)
         if info["kind"] in ("int", "table") and info["storage_bits"] != info["bits"]:
             spec["storage_bits"] = info["storage_bits"]  # see `in_words`
+        parts = {key: info[key] and from_handle(info[key]) for key in _PARTS}
+        offset = parts["zero_point"] or parts["offset"]
         vars(self).update(
-            {key: info[key] for key in _PLAIN_ATTRIBUTES},
-            element=info["element"] and from_handle(info["element"]),
-            scale=info["scale"] and from_handle(info["scale"]),
+            {key: info[key] for key in _PLAIN_ATTRIBUTES} | parts,
+            signed_scale=spec.get("signed_scale", False),
+            scale_rule=spec.get("scale_rule"),
+            _offset_format=offset,
+            _scale_entry_bytes=sum(p.storage_bits // 8 for p in (parts["scale"], offset) if p),
             _handle=handle,
             _identity=json.dumps(spec),
             _text=json.dumps({"name": info["name"], **spec}),
@@ -77,7 +93,7 @@ class Format:
 
     @property
     def spec(self) -> dict[str, Any]:
-        """Every key, including defaults, for `Format(**spec)`. Saved as JSON, it is a spec file."""
+        """The keys, with their defaults, for `Format(**spec)`. Saved as JSON, it is a spec file."""
         return _split(self._text)[0]
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -175,11 +191,10 @@ def from_text(text: str) -> Format:
 
 
 def from_stored_spec(spec: Any) -> Format:
-    """Refuses an `element` or `scale` given as a string, which could make us open any file."""
+    """Refuses a part, such as `element`, given as a string, which could make us open any file."""
 
     def stands_alone(keys: Any) -> bool:
-        parts = ("element", "scale")
-        return isinstance(keys, dict) and all(stands_alone(keys[p]) for p in parts if p in keys)
+        return isinstance(keys, dict) and all(stands_alone(keys[p]) for p in _PARTS if p in keys)
 
     if not stands_alone(spec):
         raise ValueError(f"a stored format must be a whole spec, not {spec!r:.80}")

@@ -44,6 +44,13 @@ class Library(ABC):
     def contiguous(self, array: Array) -> Array: ...
 
     @abstractmethod
+    def concatenate(self, arrays: list[Array]) -> Array:
+        """Joins arrays along their last axis."""
+
+    @abstractmethod
+    def as_int64(self, array: Array) -> Array: ...
+
+    @abstractmethod
     def broadcast(self, array: Array, shape: Shape) -> Array: ...
 
     @abstractmethod

@@ -68,6 +68,12 @@ class NumPy(Library):
     def contiguous(self, array: Array) -> Array:
         return np.ascontiguousarray(array)
 
+    def concatenate(self, arrays: list[Array]) -> Array:
+        return np.concatenate(arrays, axis=-1)
+
+    def as_int64(self, array: Array) -> Array:
+        return np.asarray(array, np.int64)
+
     def broadcast(self, array: Array, shape: Shape) -> Array:
         return np.broadcast_to(array, shape)
 

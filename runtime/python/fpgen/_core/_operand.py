@@ -18,7 +18,7 @@ class PackedOperand:
     codes: Array  # the elements as uint8, with each row starting on a byte
     format: Format
     shape: Shape  # in elements, after any transposition
-    scales: Array = None  # the block scales as uint8
+    scales: Array = None  # as uint8: each block's scale, and then any zero point or offset
     tensor_scale: Array = None  # one float32, or a column with one for each matrix of a stack
     transposed: bool = False  # the rows of `codes` are this array's columns
     is_prepacked: bool = False  # `codes` holds elements and scales in the CPU kernels' layout
@@ -93,11 +93,17 @@ def blocks_shape(format: Format, shape: Shape) -> Shape:
     return (*shape[:-2], _count_blocks(shape[-2], block_rows), across)
 
 
+def scales_shape(format: Format, shape: Shape) -> Shape:
+    """The shape of `PackedOperand.scales`, whose last axis counts bytes."""
+    *down, across = blocks_shape(format, shape)
+    return (*down, across * format._scale_entry_bytes)
+
+
 def part_layouts(library: Library, format: Format, shape: Shape) -> list[tuple[Shape, Dtype]]:
     """Returns the shape and dtype of each of a `PackedOperand`'s parts."""
     layouts = [(codes_shape(format, shape), library.uint8)]
     if format.scale is not None:
-        layouts.append((codes_shape(format.scale, blocks_shape(format, shape)), library.uint8))
+        layouts.append((scales_shape(format, shape), library.uint8))
     if format._has_tensor_scale:
         layouts.append(((1,), library.float32))
     return layouts

@@ -21,9 +21,9 @@ _PLACEHOLDERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in range(1, 8
 
 
 def _safely_after_fork(operator: Callable[[Array], Array], array: Array) -> Array:
-    threads = torch.get_num_threads()
-    if threads == 1 or not array.is_cpu or not _native.is_forked():
+    if torch.compiler.is_compiling() or not array.is_cpu or not _native.is_forked():
         return operator(array)
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)  # in a forked child, PyTorch would wait for the parent's threads
     try:
         return operator(array)
@@ -80,6 +80,12 @@ class Torch(Library):
 
     def contiguous(self, array: Array) -> Array:
         return _safely_after_fork(torch.Tensor.contiguous, array)
+
+    def concatenate(self, arrays: list[Array]) -> Array:
+        return _safely_after_fork(lambda _: torch.cat(arrays, dim=-1), arrays[0])
+
+    def as_int64(self, array: Array) -> Array:
+        return array.to(torch.int64)
 
     def broadcast(self, array: Array, shape: Shape) -> Array:
         return array.expand(shape)

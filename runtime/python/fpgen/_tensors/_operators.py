@@ -11,7 +11,7 @@ import torch
 
 from fpgen._core._backend import GEMM_DEFAULTS, Backend, GemmOptions, matmul_shape
 from fpgen._core._cast_options import CastOptions
-from fpgen._core._format import Format, from_text
+from fpgen._core._format import Format
 from fpgen._core._library import Array, Dtype
 from fpgen._core._operand import Operand, PackedOperand, ScaleArrays, part_layouts
 from fpgen._tensors import _schemas
@@ -19,9 +19,11 @@ from fpgen._tensors._gpu_weights import gpu_weights_of
 from fpgen._tensors._library import DIRECT, TORCH
 from fpgen._tensors._schemas import (
     flat_cast,
+    flat_choice,
     flat_matmul,
     flat_operand,
     read_cast,
+    read_choice,
     read_matmul,
     read_operand,
 )
@@ -33,36 +35,38 @@ def _fake_parts(arguments: Any, format: Format) -> list[torch.Tensor]:
 
 
 def _choose_scales(*arguments: Any) -> list[torch.Tensor]:
-    chosen = DIRECT.choose_scales(read_operand(arguments), from_text(arguments[-1]))
+    chosen = DIRECT.choose_scales(*read_choice(arguments))
     return [part for part in chosen if part is not None]
 
 
 def _fake_choose_scales(*arguments: Any) -> list[torch.Tensor]:
-    return _fake_parts(arguments, from_text(arguments[-1]))[1:]
+    _, format, _ = read_choice(arguments)
+    return _fake_parts(arguments, format)[1:]
 
 
-def _new_amax(arguments: Any) -> list[torch.Tensor]:
-    returns_amax = arguments[-1]
+def _new_amax(arguments: Any, returns_amax: bool) -> list[torch.Tensor]:
     return [arguments[0].new_zeros((), dtype=torch.float32)] if returns_amax else []
 
 
 def _encode(*arguments: Any) -> list[torch.Tensor]:
-    amax = _new_amax(arguments)
-    return DIRECT.encode(*read_cast(arguments), *amax).parts + amax
+    source, format, options, given, returns_amax = read_cast(arguments)
+    amax = _new_amax(arguments, returns_amax)
+    return DIRECT.encode(source, format, options, given, *amax).parts + amax
 
 
 def _fake_encode(*arguments: Any) -> list[torch.Tensor]:
-    _, format, _, _ = read_cast(arguments)
-    return _fake_parts(arguments, format) + _new_amax(arguments)
+    call = read_cast(arguments)
+    return _fake_parts(arguments, call.format) + _new_amax(arguments, call.own)
 
 
 def run_round(*arguments: Any) -> Array:
-    source, format, options, given = read_cast(arguments)
-    return DIRECT.round(source, format, arguments[-1], options, given)
+    source, format, options, given, dtype = read_cast(arguments)
+    return DIRECT.round(source, format, dtype, options, given)
 
 
 def _fake_round(*arguments: Any) -> Array:
-    return arguments[0].new_empty(read_operand(arguments).shape, dtype=arguments[-1])
+    call = read_cast(arguments)
+    return arguments[0].new_empty(call.source.shape, dtype=call.own)
 
 
 def run_matmul(*arguments: Any) -> Array:
@@ -114,9 +118,11 @@ class Operators(Backend):
         super().__init__(TORCH)
         self._round, self._matmul = round, matmul
 
-    def choose_scales(self, source: Operand, format: Format) -> ScaleArrays:
-        tensor, *rest = flat_operand(source)
-        return ScaleArrays(*CHOOSE_SCALES(tensor.detach(), *rest, format._text))
+    def choose_scales(
+        self, source: Operand, format: Format, options: CastOptions | None = None
+    ) -> ScaleArrays:
+        tensor, *rest = flat_choice(source, format, options)
+        return ScaleArrays(*CHOOSE_SCALES(tensor.detach(), *rest))
 
     def encode(
         self,
@@ -126,8 +132,8 @@ class Operators(Backend):
         given: ScaleArrays | None = None,
         amax: Array = None,
     ) -> PackedOperand:
-        tensor, *rest = flat_cast(source, format, options, given)
-        codes, *scales = ENCODE(tensor.detach(), *rest, amax is not None)
+        tensor, *rest = flat_cast(source, format, options, given, amax is not None)
+        codes, *scales = ENCODE(tensor.detach(), *rest)
         if amax is not None:
             amax.copy_(torch.maximum(amax, scales.pop()))
         return PackedOperand(codes, format, source.shape, *scales)
@@ -140,7 +146,7 @@ class Operators(Backend):
         options: CastOptions | None = None,
         given: ScaleArrays | None = None,
     ) -> Array:
-        result = self._round(*flat_cast(source, format, options, given), dtype)
+        result = self._round(*flat_cast(source, format, options, given, dtype))
         return result if source.shape else result.reshape(())  # a packed scalar travels as a row
 
     def matmul(

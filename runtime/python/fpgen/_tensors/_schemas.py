@@ -22,13 +22,15 @@ _OPERAND = (
 _CAST_OPTIONS = "str? rounding, str? saturation, SymInt seed, Tensor? offset"
 _SOURCE, _A, _B = (_OPERAND.format(name) for name in ("source", "a", "b"))
 _CAST = f"{_SOURCE}, {_CAST_OPTIONS}, str? format, Tensor? scales, Tensor? tensor_scale"
+_RULE = "str? scale_rule=None, Tensor? importance=None"
 _OPERAND_COUNT = _OPERAND.count(",") + 1
 _NO_OPTIONS = CastOptions()
 
-CHOOSE_SCALES_SCHEMA = f"({_SOURCE}, str format) -> Tensor[]"
-ENCODE_SCHEMA = f"({_CAST}, bool returns_amax) -> Tensor[]"
-ROUND_SCHEMA = f"({_CAST}, ScalarType dtype) -> Tensor"
 # Exported programs are stored with their arguments, so a new one comes last and has a default.
+# PyTorch leaves out the trailing arguments that have their default values.
+CHOOSE_SCALES_SCHEMA = f"({_SOURCE}, str format, {_RULE}) -> Tensor[]"
+ENCODE_SCHEMA = f"({_CAST}, bool returns_amax, {_RULE}) -> Tensor[]"
+ROUND_SCHEMA = f"({_CAST}, ScalarType dtype, {_RULE}) -> Tensor"
 MATMUL_SCHEMA = (
     f"({_A}, {_B}, Tensor? bias, ScalarType dtype, {_CAST_OPTIONS},"
     " str accumulation, bool may_round, bool prepacks_b, bool batch_invariant=False,"
@@ -38,6 +40,14 @@ UNPACK_SCHEMA = f"({_SOURCE}) -> Tensor[]"
 
 # The positions of the differentiable tensors among matmul's arguments.
 A_INDEX, B_INDEX, BIAS_INDEX = 0, _OPERAND_COUNT, 2 * _OPERAND_COUNT
+
+
+class Cast(NamedTuple):
+    source: Operand
+    format: Any  # a Format, or None if `round` only converts
+    options: CastOptions | None
+    given: ScaleArrays | None
+    own: Any  # the argument in which the operators differ: `returns_amax` or `dtype`
 
 
 class Matmul(NamedTuple):
@@ -67,29 +77,55 @@ def read_operand(arguments: Sequence[Any]) -> Operand:
     return PackedOperand(codes, format, shape, scales, tensor_scale, transposed, is_prepacked)
 
 
-def _read_options(rounding: Any, saturation: Any, seed: int, offset: Any) -> CastOptions | None:
-    is_default = rounding is None and saturation is None and offset is None and seed == 0
-    return None if is_default else CastOptions(rounding, saturation, seed, offset)
+def _flat_rounding(options: CastOptions | None) -> tuple[Any, ...]:
+    options = options or _NO_OPTIONS
+    return options.rounding, options.saturation, options.seed, options.offset
+
+
+def _flat_rule(options: CastOptions | None) -> tuple[Any, ...]:
+    options = options or _NO_OPTIONS
+    return options.scale_rule, _detached(options.importance)
+
+
+def _detached(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    """Scales have no gradient, and so nor has what a user computed them from."""
+    return None if tensor is None else tensor.detach()
+
+
+def _read_options(
+    rounding: Any, saturation: Any, seed: int, offset: Any, *rule: Any
+) -> CastOptions | None:
+    is_default = seed == 0 and all(x is None for x in (rounding, saturation, offset, *rule))
+    return None if is_default else CastOptions(rounding, saturation, seed, offset, *rule)
+
+
+def flat_choice(source: Operand, format: Format, options: CastOptions | None) -> tuple[Any, ...]:
+    return *flat_operand(source), format._text, *_flat_rule(options)
+
+
+def read_choice(arguments: Sequence[Any]) -> tuple[Operand, Format, CastOptions | None]:
+    text, *rule = arguments[_OPERAND_COUNT:]
+    return read_operand(arguments), from_text(text), _read_options(None, None, 0, None, *rule)
 
 
 def flat_cast(
-    source: Operand, format: Format | None, options: CastOptions | None, given: ScaleArrays | None
+    source: Operand,
+    format: Format | None,
+    options: CastOptions | None,
+    given: ScaleArrays | None,
+    own: object,
 ) -> tuple[Any, ...]:
-    """Scales have no gradient, so a tensor scale that a user computed is detached."""
     scales, tensor_scale = given or (None, None)
-    tensor_scale = None if tensor_scale is None else tensor_scale.detach()
-    text = None if format is None else format._text
-    return *flat_operand(source), *(options or _NO_OPTIONS), text, scales, tensor_scale
+    target = None if format is None else format._text, scales, _detached(tensor_scale)
+    return *flat_operand(source), *_flat_rounding(options), *target, own, *_flat_rule(options)
 
 
-def read_cast(
-    arguments: Sequence[Any],
-) -> tuple[Operand, Any, CastOptions | None, ScaleArrays | None]:
-    """Reverses `flat_cast`. It leaves out the last argument, in which the operators differ."""
-    rounding, saturation, seed, offset, text, scales, tensor_scale, _ = arguments[_OPERAND_COUNT:]
-    options = _read_options(rounding, saturation, seed, offset)
+def read_cast(arguments: Sequence[Any]) -> Cast:
+    rounding, saturation, seed, offset, *rest = arguments[_OPERAND_COUNT:]
+    text, scales, tensor_scale, own, *rule = rest
+    options = _read_options(rounding, saturation, seed, offset, *rule)
     given = None if scales is None else ScaleArrays(scales, tensor_scale)
-    return read_operand(arguments), text and from_text(text), options, given
+    return Cast(read_operand(arguments), text and from_text(text), options, given, own)
 
 
 def flat_matmul(
@@ -102,11 +138,10 @@ def flat_matmul(
     offsets: torch.Tensor | None,
 ) -> tuple[Any, ...]:
     operands = *flat_operand(a), *flat_operand(b), bias
-    return *operands, dtype, *(rounding or _NO_OPTIONS), *options, offsets
+    return *operands, dtype, *_flat_rounding(rounding), *options, offsets
 
 
 def read_matmul(arguments: Sequence[Any]) -> Matmul:
-    """PyTorch leaves out the trailing arguments that have their default values."""
     a, b = read_operand(arguments), read_operand(arguments[B_INDEX:])
     bias, dtype, rounding, saturation, seed, offset, *options = arguments[BIAS_INDEX:]
     offsets = options.pop() if len(options) > len(GemmOptions._fields) else None
