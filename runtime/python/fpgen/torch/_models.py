@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from fpgen._core._format import FormatLike, as_format
+from fpgen._core._format import FormatLike, ScaleRule, as_format
 from fpgen.torch._linear import Linear
 from fpgen.torch._modules import own_parameters, pretrained_models
 from fpgen.torch._packed_linear import change_class
@@ -88,6 +88,7 @@ def pack_linears(
     *,
     exclude: Patterns = (),
     include: Patterns = (),
+    scale_rule: ScaleRule | None = None,
     activations: FormatLike | None = None,
     may_round: bool = False,
     low_latency: bool = False,
@@ -98,8 +99,8 @@ def pack_linears(
         pack_linears(model, "nvfp4", exclude="layers.0", include="lm_head")
 
     It selects layers as `fpgen convert` does, and `include` wins over `exclude`. Weights that are
-    already packed are left alone. The other keywords are those of `PackedLinear`. If it raises an
-    error, the model is unchanged.
+    already packed are left alone. `scale_rule` overrides the format's own, as in `encode`. The
+    other keywords are those of `PackedLinear`. If it raises an error, the model is unchanged.
     """
     format = as_format(format)
     options = layer_options(activations, may_round, low_latency, batch_invariant)
@@ -114,7 +115,9 @@ def pack_linears(
         _check_packable(weight)
         parts = support.parts_in_files(models[0], weight) if support and models else None
         encoded.append(
-            encode_weight(weight.name, weight.tensor, format, weight.is_transposed, parts)
+            encode_weight(
+                weight.name, weight.tensor, format, weight.is_transposed, parts, scale_rule
+            )
         )
     for weight in reversed(weights):
         install(weight.owners, encoded.pop(), options)

@@ -1,12 +1,13 @@
 """Quantises one weight of a model, and installs the result in the modules that own the weight."""
 
+import functools
 import math
 
 import torch
 
 from fpgen import _native
 from fpgen._casts import encode
-from fpgen._core._format import Format, FormatLike
+from fpgen._core._format import Format, FormatLike, ScaleRule
 from fpgen.torch._linear import Linear
 from fpgen.torch._matrices import Matrices, packed_of
 from fpgen.torch._modules import Owner
@@ -67,16 +68,22 @@ def _check_range(name: str, weight: torch.Tensor, format: Format) -> None:
 
 
 def encode_weight(
-    name: str, weight: torch.Tensor, format: Format, is_transposed: bool, parts: int | None = None
+    name: str,
+    weight: torch.Tensor,
+    format: Format,
+    is_transposed: bool,
+    parts: int | None = None,
+    scale_rule: ScaleRule | None = None,
 ) -> Matrices:
     """Blocks run along the inputs. `parts` cuts each matrix of a stack, as its files would."""
     weight = weight.detach()
     _check_range(name, weight, format)
     rows = weight.mT if is_transposed else weight
+    quantise = functools.partial(encode, format=format, scale_rule=scale_rule)
     if parts is None:
-        matrices = Matrices.of(encode(rows, format))
+        matrices = Matrices.of(quantise(rows))
     else:
-        stack = (tuple(encode(part, format) for part in matrix.chunk(parts)) for matrix in rows)
+        stack = (tuple(map(quantise, matrix.chunk(parts))) for matrix in rows)
         matrices = Matrices(tuple(stack), is_stack=True)
     return matrices._replace(is_transposed=is_transposed)
 

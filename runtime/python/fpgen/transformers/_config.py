@@ -5,7 +5,7 @@ from typing import Any
 from transformers.quantizers import auto
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from fpgen._core._format import Format, FormatLike, as_format, from_stored_spec
+from fpgen._core._format import Format, FormatLike, ScaleRule, as_format, from_stored_spec
 from fpgen.torch._packed_matrix import LayerOptions
 from fpgen.torch._packing import layer_options
 from fpgen.torch._selection import Patterns
@@ -25,7 +25,9 @@ class FpgenConfig(QuantizationConfigMixin):
 
     __module__ = "fpgen.transformers"
 
-    batch_invariant = False  # for pickles that predate this option
+    # For pickles that predate these options.
+    batch_invariant = False
+    scale_rule: ScaleRule | None = None
 
     def __init__(
         self,
@@ -33,6 +35,7 @@ class FpgenConfig(QuantizationConfigMixin):
         *,
         exclude: Patterns = (),
         include: Patterns = (),
+        scale_rule: ScaleRule | None = None,
         activations: FormatLike | None = None,
         may_round: bool = False,
         low_latency: bool = False,
@@ -42,6 +45,7 @@ class FpgenConfig(QuantizationConfigMixin):
         self.format: Format | None = None if format is None else as_format(format)
         self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
         self.include = [include] if isinstance(include, str) else list(include)
+        self.scale_rule = scale_rule
         self.activations, self.may_round, self.low_latency, self.batch_invariant = layer_options(
             activations, may_round, low_latency, batch_invariant
         )
@@ -69,10 +73,10 @@ class FpgenConfig(QuantizationConfigMixin):
         if request is None:
             return
         is_other_format = request.format is not None and stored_formats != {request.format}
-        if is_other_format or request.exclude or request.include:
+        if is_other_format or request.exclude or request.include or request.scale_rule:
             raise ValueError(
-                "the model is already quantised; load it with no format or patterns, or change it "
-                "with `fpgen convert`"
+                "the model is already quantised; load it with no format, patterns or scale rule, "
+                "or change it with `fpgen convert`"
             )
 
     def to_dict(self) -> dict[str, Any]:

@@ -127,7 +127,8 @@ class FpgenQuantizer(HfQuantizer):
         return _Quantize(self)
 
     def quantize(self, model: Any, name: str, tensor: torch.Tensor) -> torch.Tensor:
-        weight, format = self._chosen.get(name), self.quantization_config.format
+        config = self.quantization_config
+        weight, format, rule = self._chosen.get(name), config.format, config.scale_rule
         if weight is None or format is None:
             return tensor
         if tensor.shape != weight.tensor.shape:
@@ -136,7 +137,7 @@ class FpgenQuantizer(HfQuantizer):
         self._keep_used_conversions(model)
         try:
             parts = parts_in_files(model, weight)
-            matrices = encode_weight(name, tensor, format, weight.is_transposed, parts)
+            matrices = encode_weight(name, tensor, format, weight.is_transposed, parts, rule)
         except ValueError as error:  # transformers would only log it, and raise a vaguer one
             self._refusal = self._refusal or error
             return tensor
