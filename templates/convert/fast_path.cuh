@@ -85,6 +85,9 @@ FPG_DEVICE float fpg_fast_decode(uint32_t word, fpg_guard &guard) {
         return fpg_float_of(fpg_spread_fields<Format, 8, 23>(word));
     } else if constexpr (s.is_fp16_prefix) {
         return fpg_widen_fp16(fpg_spread_fields<Format, 5, 10>(word));
+    } else if constexpr (s.step > 0 && f.is_table) {
+        const uint32_t code = fpg_min(word & f.code_mask, f.max_code);
+        return fpg_fma(fpg_float_of(code | 0x4B000000u), s.step, -(0x1p23f + s.zero_code) * s.step);
     } else if constexpr (s.step > 0) {
         // Flipping an integer's sign bit adds `sign` to it. Placed in the mantissa of 2^23
         // (0x4B000000), it is then the float 2^23 + sign + integer.
@@ -285,7 +288,8 @@ FPG_DEVICE uint32_t fpg_fast_encode_integer(float value, fpg_guard &guard) {
     constexpr fpg_gpu_fast_paths s = Format::fast_paths();
     guard.require_at_most(0x1.FFFFFEp127f, value);
     const float negated = fpg_fmin(fpg_negated(fpg_fmin(value, s.max)), -s.min);
-    return fpg_bits_of(fpg_fma(negated, -1 / s.step, 0x1.8p23f)) & Format::codec().code_mask;
+    const float sum = fpg_fma(negated, -1 / s.step, 0x1.8p23f + s.zero_code);
+    return fpg_bits_of(sum) & Format::codec().code_mask;
 }
 
 // Rounds one float, given as its bits, to a word of a floating-point format.

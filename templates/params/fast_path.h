@@ -27,9 +27,10 @@ typedef enum fpg_cvt {
 #define FPG_FAST_PATH_FIELDS(CVT, INTEGER, VALUE, FLAG)                                     \
     INTEGER(bias) /* of the exponent */                                                     \
     VALUE(max)    /* the largest finite value */                                            \
-    /* Integer formats, which convert by adding a magic number. */                          \
+    /* Ints and evenly spaced tables, which convert by adding a magic number. */            \
     VALUE(step)                                                                             \
     VALUE(min)                                                                              \
+    INTEGER(zero_code) /* the code that 0 has, or would have if a table went so far */      \
     FLAG(rounds_to_integer)                                                                 \
     /* Decoding. A code may be the leading bits of a hardware type, as bf16 is of f32. */   \
     FLAG(is_f32_prefix)                                                                     \

@@ -134,11 +134,33 @@ static fpg_gpu_fast_paths integer_fast_paths(const fpg_format *format) {
                                 .rounds_to_integer = f->rounds_to_even};
 }
 
+// A table of neighbouring multiples of a power of two, such as -8 to 7, is an int with a bias.
+// Ties go to the even code in both.
+static fpg_gpu_fast_paths table_fast_paths(const fpg_description *d) {
+    const uint32_t last = d->lookup->count - 1;
+    const double min = fpg_code_value(d, 0);
+    const double step = fpg_code_value(d, 1) - min;
+    bool is_even = step >= 0x1p-100 && step <= 0x1p100 && step == ldexp(1, ilogb(step)) &&
+                   fmod(min, step) == 0 && fabs(min) < 0x1p20 * step;
+    for (uint32_t code = 2; is_even && code <= last; code++) {
+        is_even = fpg_code_value(d, code) == min + code * step;
+    }
+    return is_even ? (fpg_gpu_fast_paths){.max = (float)(min + last * step),
+                                          .step = (float)step,
+                                          .min = (float)min,
+                                          .zero_code = (int32_t)(-min / step),
+                                          .rounds_to_integer = true}
+                   : (fpg_gpu_fast_paths){0};
+}
+
 fpg_gpu_fast_paths fpg_choose_gpu_fast_paths(const fpg_format *format) {
     const fpg_description *d = &format->description;
     fpg_gpu_fast_paths s = {0};
     if (d->kind == FPG_FORMAT_INT) {
         return integer_fast_paths(format);
+    }
+    if (d->kind == FPG_FORMAT_TABLE) {
+        return table_fast_paths(d);
     }
     if (fpg_is_f64(format) || d->kind != FPG_FORMAT_FLOAT) {
         return s;

@@ -264,6 +264,29 @@ TEST(integers) {
     }
 }
 
+static const fpg_format *even_table(float first, float step, size_t count) {
+    float values[16];
+    for (size_t i = 0; i < count; i++) {
+        values[i] = first + (float)i * step;
+    }
+    const fpg_format *table = NULL;
+    MUST(
+        fpg_table_format(&(fpg_table_spec){sizeof(fpg_table_spec), "even", values, count}, &table));
+    return table;
+}
+
+// The second has unused codes, no zero, and its even codes on odd multiples of the step.
+TEST(evenly_spaced_tables) {
+    const fpg_format *const tables[] = {even_table(-8, 1, 16), even_table(0.75f, 0.25f, 5)};
+    for (size_t i = 0; i < FPG_COUNT(tables); i++) {
+        assert_true(fpg_choose_gpu_fast_paths(tables[i]).rounds_to_integer);
+        check_pair(shipped("bf16"), tables[i]);
+        check_pair(tables[i], shipped("bf16"));
+    }
+    assert_false(fpg_choose_gpu_fast_paths(even_table(-1.5f, 1, 4)).rounds_to_integer);
+    assert_false(fpg_choose_gpu_fast_paths(even_table(-3, 3, 4)).rounds_to_integer);
+}
+
 TEST(transposed) {
     check((cast_case){shipped("e4m3"), NULL, shipped("e4m3"), .transposes = true});
     check((cast_case){shipped("bf16"), NULL, shipped("bf16"), .transposes = true});
@@ -380,8 +403,9 @@ int main(int argc, char **argv) {
     random_count = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
     RUN_TESTS(CASE(an_instruction_follows_the_description_and_not_the_name), CASE(from_16_bits),
               CASE(from_f32), CASE(every_directed_mode), CASE(stochastic_thresholds),
-              CASE(to_mma_types), CASE(integers), CASE(transposed), CASE(fake_quantisation),
-              CASE(unsigned_formats), CASE(under_a_scale), CASE(products_that_overflow),
-              CASE(amax_of_packed_pairs), CASE(limits_of_packed_encoding),
-              CASE(random_formats_without_subnormals), CASE(random_formats));
+              CASE(to_mma_types), CASE(integers), CASE(evenly_spaced_tables), CASE(transposed),
+              CASE(fake_quantisation), CASE(unsigned_formats), CASE(under_a_scale),
+              CASE(products_that_overflow), CASE(amax_of_packed_pairs),
+              CASE(limits_of_packed_encoding), CASE(random_formats_without_subnormals),
+              CASE(random_formats));
 }
