@@ -22,12 +22,46 @@ typedef struct {
     double lost;      // a bound on the error from operands that underflow f32
 } exact_sum;
 
+typedef struct {
+    double value;
+    double magnitude; // with a zero point or an offset, that of both parts, which may cancel
+    double lost;      // how far the operand may move if a kernel dequantises it to f32 first
+} operand;
+
 static double element(const fpg_test_tensor *owned, int64_t batch, int64_t row, int64_t column) {
     const fpg_tensor *t = &owned->tensor;
-    const double scale = fpg_reference_block_scale(t, batch, row, column);
     return fpg_reference_value(fpg_element_of(t->format),
-                               fpg_reference_word(t, batch, row, column)) *
-           (fpg_joins_scales(t->format) ? fpg_reference_times(scale, t->scale) : scale);
+                               fpg_reference_word(t, batch, row, column));
+}
+
+static double joined(const fpg_tensor *t, double factor) {
+    return fpg_joins_scales(t->format) ? fpg_reference_times(factor, t->scale) : factor;
+}
+
+static double lost_in_f32(double value) {
+    return fabs(value) < FLT_MIN ? fabs((float)value - value) : 0;
+}
+
+// Decoding rounds element x scale before it adds an offset. The bound covers that rounding, but it
+// decides whether the value is zero, and so what Inf makes of it.
+static operand operand_at(const fpg_test_tensor *owned, int64_t batch, int64_t row,
+                          int64_t column) {
+    const fpg_tensor *t = &owned->tensor;
+    const double code = element(owned, batch, row, column);
+    const double scale = joined(t, fpg_reference_block_scale(t, batch, row, column));
+    const double product = code * scale;
+    if (!fpg_offset_of(t->format)) {
+        return (operand){product, fabs(product), lost_in_f32(product)};
+    }
+    const double offset = fpg_reference_block_offset(t, batch, row, column);
+    if (t->format->rule.is_zero_point) {
+        const double value = (code - offset) * scale;
+        return (operand){value, fabs(product) + fabs(offset * scale),
+                         lost_in_f32(value) + lost_in_f32(offset * scale)};
+    }
+    const double added = joined(t, offset);
+    return (operand){(fabs(product) <= FLT_MAX ? (float)product : product) + added,
+                     fabs(product) + fabs(added), lost_in_f32(product)};
 }
 
 static double scale_of(const fpg_test_tensor *owned) {
@@ -46,17 +80,18 @@ static double term(const fpg_test_tensor *owned, double factor, int64_t batch, i
                : 0;
 }
 
-static void add(exact_sum *sum, double value) {
+static void add(exact_sum *sum, double value, double magnitude) {
     sum->value += value;
-    sum->magnitude += isfinite(value) ? fabs(value) : 0;
+    sum->magnitude += isfinite(value) ? magnitude : 0;
     sum->peak = sum->magnitude > sum->peak ? sum->magnitude : sum->peak;
 }
 
 // A kernel may dequantise an operand to f32 first, where element x scale can underflow or overflow.
-static void allow_for_decoding(exact_sum *sum, double operand, double other) {
-    if (fabs(operand) < FLT_MIN && isfinite(other)) {
-        sum->lost += fabs((float)operand - operand) * fabs(other);
-    } else if (fabs(operand) > FLT_MAX && isfinite(operand)) {
+static void allow_for_decoding(exact_sum *sum, const operand *decoded, const operand *other) {
+    if (decoded->lost > 0 && isfinite(other->magnitude)) {
+        sum->lost += decoded->lost * other->magnitude;
+    }
+    if (decoded->magnitude > FLT_MAX && isfinite(decoded->magnitude)) {
         sum->peak = INFINITY;
     }
 }
@@ -65,15 +100,15 @@ static void allow_for_decoding(exact_sum *sum, double operand, double other) {
 typedef struct {
     fpg_test_tensor matrix;
     int64_t keys[CACHED_ROWS]; // 1 + the index of the row in each slot
-    double *values;
+    operand *values;
 } row_cache;
 
-static const double *cached_row(row_cache *cache, int64_t batch, int64_t row) {
+static const operand *cached_row(row_cache *cache, int64_t batch, int64_t row) {
     const fpg_tensor *t = &cache->matrix.tensor;
     const int64_t key = 1 + batch * t->rows + row;
-    double *values = cache->values + key % CACHED_ROWS * t->columns;
+    operand *values = cache->values + key % CACHED_ROWS * t->columns;
     for (int64_t k = 0; cache->keys[key % CACHED_ROWS] != key && k < t->columns; k++) {
-        values[k] = element(&cache->matrix, batch, row, k);
+        values[k] = operand_at(&cache->matrix, batch, row, k);
     }
     cache->keys[key % CACHED_ROWS] = key;
     return values;
@@ -81,19 +116,21 @@ static const double *cached_row(row_cache *cache, int64_t batch, int64_t row) {
 
 static exact_sum exact_element(const fpg_gemm_case *p, row_cache operands[2], int64_t batch,
                                int64_t row, int64_t column) {
-    const double *a = cached_row(&operands[0], batch, row);
-    const double *b = cached_row(&operands[1], batch, column);
+    const operand *a = cached_row(&operands[0], batch, row);
+    const operand *b = cached_row(&operands[1], batch, column);
     exact_sum sum = {0};
     for (int64_t k = 0; k < p->a.tensor.columns; k++) {
-        add(&sum, a[k] * b[k]);
-        allow_for_decoding(&sum, a[k], b[k]);
-        allow_for_decoding(&sum, b[k], a[k]);
+        add(&sum, a[k].value * b[k].value, a[k].magnitude * b[k].magnitude);
+        allow_for_decoding(&sum, &a[k], &b[k]);
+        allow_for_decoding(&sum, &b[k], &a[k]);
     }
     sum.lost *= fabs(factor_of(p));
     sum.value *= factor_of(p);
     sum.magnitude *= fabs(factor_of(p));
-    add(&sum, term(&p->c, p->beta, batch, row, column));
-    add(&sum, term(&p->bias, 1, batch, 0, column));
+    const double c = term(&p->c, p->beta, batch, row, column);
+    const double bias = term(&p->bias, 1, batch, 0, column);
+    add(&sum, c, fabs(c));
+    add(&sum, bias, fabs(bias));
     return sum;
 }
 
@@ -198,7 +235,7 @@ static bool check_elements(const fpg_gemm_case *p, row_cache operands[2], double
 bool fpg_is_gemm_right(const fpg_gemm_case *p, double error_bound, int64_t max_checked, char *fault,
                        size_t bytes) {
     const size_t per_operand = CACHED_ROWS * (size_t)p->a.tensor.columns;
-    double *values = malloc((2 * per_operand + 1) * sizeof *values);
+    operand *values = malloc((2 * per_operand + 1) * sizeof *values);
     if (!values) {
         snprintf(fault, bytes, "there is no memory to check the GEMM");
         return false;

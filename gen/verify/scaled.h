@@ -16,6 +16,9 @@ typedef struct fpg_reference_history {
 // unscaled format.
 double fpg_reference_block_scale(const fpg_tensor *t, int64_t batch, int64_t row, int64_t column);
 
+// That block's zero point or offset, likewise. It is 0 in a format that has neither.
+double fpg_reference_block_offset(const fpg_tensor *t, int64_t batch, int64_t row, int64_t column);
+
 // Writes everything that fpg_cast would, on host tensors. `history` replaces `options->history`.
 fpg_status fpg_reference_scaled_cast(const fpg_tensor *source, const fpg_tensor *destination,
                                      const fpg_cast_options *options,

@@ -48,6 +48,13 @@ double fpg_reference_block_scale(const fpg_tensor *t, int64_t batch, int64_t row
                : 1;
 }
 
+double fpg_reference_block_offset(const fpg_tensor *t, int64_t batch, int64_t row, int64_t column) {
+    const fpg_format *offset = fpg_offset_of(t->format);
+    return offset ? scale_at(offset,
+                             scale_address(t, batch, row, column) + fpg_storage_bits(offset) / 8)
+                  : 0;
+}
+
 static double bounded(double x) {
     return isnan(x) ? NAN : (double)(float)fmax(-FLT_MAX, fmin(x, FLT_MAX));
 }

@@ -45,12 +45,13 @@ static inline uint32_t fpg_scale_block_k(const fpg_format *scaled, bool is_k_maj
 }
 
 // Where a kernel applies an operand's block scales, unless it applies them while it promotes its
-// accumulator. A scale that spans all of K can wait for the epilogue.
+// accumulator. A scale that spans all of K can wait for the epilogue, unless it has an offset.
 static inline fpg_scale_place fpg_default_scale_place(const fpg_format *format, bool is_k_major) {
     if (!fpg_is_scaled(format)) {
         return FPG_UNSCALED;
     }
-    return fpg_scale_block_k(format, is_k_major) || format->rule.scales_each_element
+    return fpg_scale_block_k(format, is_k_major) || format->rule.scales_each_element ||
+                   format->rule.has_offset
                ? FPG_AT_DECODING
                : FPG_AT_EPILOGUE;
 }
