@@ -1,6 +1,7 @@
 #include "call/cast.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/public_struct.h"
 #include "call/history.h"
@@ -47,7 +48,7 @@ void fpg_flatten_cast(fpg_cast_call *call) {
     fpg_shape *shape = &params->shape;
     fpg_rng *rng = &params->rng;
     const bool keeps_order = !fpg_is_stochastic(fpg_rounded_by(call)) || rng->column_step == 1;
-    if (params->source.transposed || !keeps_order) {
+    if (params->source.transposed || !keeps_order || params->importance) {
         return;
     }
     const bool has_blocks = call->scaled || call->from_scaled;
@@ -113,7 +114,8 @@ static bool needs_no_rounding(const fpg_tensor *to, const fpg_cast_options *opti
     const fpg_span held = fpg_span_of(&to->format->description);
     return !to->scale && !options->through_scale && !to->format->description.lookup &&
            (!fpg_is_scaled(through) || through->rule.inverts_exactly) &&
-           held.precision >= wanted.precision && held.lowest_exponent <= wanted.lowest_exponent;
+           !through->rule.has_offset && held.precision >= wanted.precision &&
+           held.lowest_exponent <= wanted.lowest_exponent;
 }
 
 static fpg_status check_through(const fpg_tensor *to, const fpg_cast_options *options,
@@ -135,6 +137,12 @@ static fpg_status check_through(const fpg_tensor *to, const fpg_cast_options *op
     if (through->rule.block_rows && options->given_scales == FPG_GIVEN_ALL) {
         return FPG_INVALID("options: a cast through %s has no block scales to take as given",
                            through->description.name);
+    }
+    if (!through->rule.block_rows && fpg_scale_entry_bytes(through) > (int64_t)sizeof(float)) {
+        return FPG_FAIL(FPG_UNSUPPORTED,
+                        "options: `through_scale` has one float for each matrix, which cannot hold "
+                        "both 32-bit words of %s; make two casts",
+                        through->description.name);
     }
     if ((through->rule.has_tensor_scale || !through->rule.block_rows) && !options->through_scale &&
         !fpg_only_plans(purpose)) {
@@ -167,12 +175,35 @@ static fpg_status check_has_scales_to_choose(const fpg_tensor *to,
                : FPG_OK;
 }
 
+// Only the CPU's importances can be read without waiting for a stream.
+static fpg_status check_importance(const fpg_tensor *to, const fpg_cast_options *options,
+                                   fpg_purpose purpose) {
+    const fpg_format *format = options->through ? options->through : to->format;
+    FPG_TRY(fpg_check_float_address(options->importance, "options: importance"));
+    if (!format->rule.candidates) {
+        return FPG_INVALID("options: `importance` is for the scale rule `search`, and %s %s",
+                           format->description.name,
+                           fpg_is_scaled(format) ? "has another; set `scale_rule` too"
+                                                 : "has no scales");
+    }
+    const bool is_read = to->device == FPG_CPU && !fpg_only_plans(purpose) && !fpg_is_empty(to);
+    for (int64_t i = 0; is_read && i < (to->transposed ? to->rows : to->columns); i++) {
+        if (!isfinite(options->importance[i]) || options->importance[i] < 0) {
+            return FPG_INVALID("options: importance[%" PRId64 "] is %g; it must be finite, and not "
+                               "negative",
+                               i, options->importance[i]);
+        }
+    }
+    return FPG_OK;
+}
+
 static fpg_status check_scaling(const fpg_tensor *to, const fpg_cast_options *options,
                                 fpg_purpose purpose) {
     if ((unsigned)options->given_scales > FPG_GIVEN_ALL) {
         return FPG_INVALID("options: %d is no choice of given scales", (int)options->given_scales);
     }
     FPG_TRY(options->history ? check_history(to, options) : FPG_OK);
+    FPG_TRY(options->importance ? check_importance(to, options, purpose) : FPG_OK);
     FPG_TRY(options->through ? check_through(to, options, purpose) : FPG_OK);
     if (options->given_scales == FPG_GIVEN_TENSOR_SCALE) {
         FPG_TRY(check_given_tensor_scale(to, options));
@@ -213,6 +244,8 @@ static fpg_status check_overlap(const fpg_tensor *from, const fpg_tensor *to,
                                "through_scale", finds_tensor_scale || finds_matrix_scales),
         fpg_footprint_of_float(options->amax, "amax", true),
         fpg_footprint_of_bytes(call->params.rng.counter, sizeof(uint64_t), "offset_counter", false),
+        fpg_footprint_of_bytes(options->importance, (size_t)to->columns * sizeof(float),
+                               "importance", false),
         fpg_footprint_of_scales(from, "the source's scales", false),
         fpg_footprint_of_tensor_scale(from, "the source's scale", false),
         fpg_footprint_of_elements(from, "the source", false),
@@ -268,7 +301,9 @@ fpg_status fpg_read_cast_as_shaped(const fpg_tensor *source, const fpg_tensor *d
                             "source"));
     FPG_TRY(fpg_read_tensor(destination, &to, purpose, "destination"));
     FPG_TRY(fpg_read_padded_struct(options, &ours, sizeof ours,
-                                   FPG_END_OF(fpg_cast_options, given_scales), "options"));
+                                   FPG_END_OF(fpg_cast_options, importance), "options"));
+    const fpg_format **rounded = ours.through ? &ours.through : &to.format;
+    FPG_TRY(fpg_format_with_rule(*rounded, ours.scale_rule, rounded));
     FPG_TRY(check_pair(&from, &to));
     FPG_TRY(check_arithmetic(&from, &to, &ours));
     FPG_TRY(scales_only ? check_has_scales_to_choose(&to, &ours) : FPG_OK);
@@ -293,6 +328,7 @@ fpg_status fpg_read_cast_as_shaped(const fpg_tensor *source, const fpg_tensor *d
     call->params.destination = fpg_view_of(&to);
     call->params.through = quantisation_of_through(&ours);
     call->params.amax = ours.amax;
+    call->params.importance = ours.given_scales == FPG_GIVEN_ALL ? NULL : ours.importance;
     call->params.history = ours.history ? ours.history->state : NULL;
     return !fpg_only_plans(purpose) && !fpg_is_empty(&to) ? check_overlap(&from, &to, &ours, call)
                                                           : FPG_OK;

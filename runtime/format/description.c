@@ -1,5 +1,6 @@
 #include "format/description.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -115,6 +116,28 @@ fpg_span fpg_span_of(const fpg_description *d) {
 
 double fpg_max_value(const fpg_description *d) {
     return d->lookup ? fpg_span_of(d).max : fpg_code_value(d, (uint32_t)fpg_max_code(d));
+}
+
+double fpg_lowest_value(const fpg_description *d) {
+    if (d->lookup) {
+        return fpg_code_value(d, 0);
+    }
+    if (!d->is_signed) {
+        return d->lowest_binade == FPG_LOWEST_NORMAL ? fpg_min_positive(d) : 0;
+    }
+    const bool has_one_more = d->kind == FPG_FORMAT_INT && !d->is_symmetric;
+    return -fpg_code_value(d, (uint32_t)fpg_max_code(d) + has_one_more);
+}
+
+double fpg_highest_value(const fpg_description *d) {
+    return fpg_code_value(d, (uint32_t)fpg_max_code(d));
+}
+
+uint32_t fpg_float_bits(double value) {
+    const float narrow = (float)fmax(-FLT_MAX, fmin(value, FLT_MAX));
+    uint32_t bits = 0;
+    memcpy(&bits, &narrow, sizeof bits);
+    return bits;
 }
 
 double fpg_min_positive(const fpg_description *d) {

@@ -57,6 +57,11 @@ typedef struct fpg_description {
     int32_t unused; // takes the place of padding
 } fpg_description;
 
+// The descriptions of the formats that an fpg_scaling points to. `offset` may be NULL.
+typedef struct fpg_scaled_parts {
+    const fpg_description *element, *scale, *offset;
+} fpg_scaled_parts;
+
 // The initialiser of the description of C's float or double.
 #define FPG_C_TYPE(type_name, exponent, mantissa)                                              \
     {                                                                                          \
@@ -103,6 +108,13 @@ static inline bool fpg_has_only_powers_of_two(const fpg_description *d) {
 
 // The largest value. For a table, it is the largest magnitude.
 double fpg_max_value(const fpg_description *d);
+
+// The ends of the range of finite values that a number can round to.
+double fpg_lowest_value(const fpg_description *d);
+double fpg_highest_value(const fpg_description *d);
+
+// The bits of the f32 that is nearest to a value. A value beyond f32's range gives the largest.
+uint32_t fpg_float_bits(double value);
 
 // The smallest positive value, or 0 if the format has none.
 double fpg_min_positive(const fpg_description *d);

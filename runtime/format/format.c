@@ -42,8 +42,10 @@ static fpg_format derive(const fpg_description *description) {
                          .is_binary32 = fpg_same_encoding(description, &binary32)};
     if (description->kind == FPG_FORMAT_SCALED) {
         const fpg_scaling *scaling = &description->scaling;
-        format.rule =
-            fpg_derive_rule(scaling, &scaling->element->description, &scaling->scale->description);
+        const fpg_scaled_parts parts = {&scaling->element->description,
+                                        &scaling->scale->description,
+                                        scaling->offset ? &scaling->offset->description : NULL};
+        format.rule = fpg_derive_rule(scaling, &parts);
     } else {
         format.codec = fpg_derive_codec(description);
         format.fast_paths = fpg_derive_cpu_fast_paths(&format.codec);

@@ -2,29 +2,28 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 #include "base/fp_environment.h"
+#include "format/search_grid.h"
 #include "fpgen/kernels/numeric/amax_history.h"
 
 enum {
     MAX_OPERAND_EXPONENT = 46 // 2^32 terms of 2^46 x 2^46 still add up to a finite f32
 };
 
-static uint32_t bits_of(double value) {
-    const float narrow = (float)value;
-    uint32_t bits = 0;
-    memcpy(&bits, &narrow, sizeof bits);
-    return bits;
+fpg_scale_rule fpg_usual_rule(const fpg_description *scale, bool has_offset) {
+    if (!fpg_has_only_powers_of_two(scale)) {
+        return FPG_SCALE_AMAX;
+    }
+    return has_offset ? FPG_SCALE_ROUND_UP : FPG_SCALE_FLOOR;
 }
 
 // A power-of-two rule adds this number to the bits of a block's amax, and takes the exponent of the
 // sum. The number carries into the exponent for exactly those mantissas that must double the scale.
-static uint32_t carry_for(fpg_scale_rule rule, const fpg_description *element) {
-    const double max = fpg_max_value(element);
+static uint32_t carry_for(fpg_scale_rule rule, const fpg_description *element, double reach) {
     switch (rule) {
     case FPG_SCALE_ROUND_UP:
-        return 0x7FFFFFu - (bits_of(ldexp(max, -ilogb(max))) & 0x7FFFFFu);
+        return 0x7FFFFFu - (fpg_float_bits(ldexp(reach, -ilogb(reach))) & 0x7FFFFFu);
     case FPG_SCALE_EVEN:
         return (1u << 22) >> element->mantissa_bits;
     case FPG_SCALE_AUTOFLEX:
@@ -56,44 +55,122 @@ static bool scales_each_element(const fpg_scaling *s, fpg_span element, fpg_span
            ilogb(fmax(max, element.max)) > MAX_OPERAND_EXPONENT;
 }
 
-static fpg_rule derive_rule(const fpg_scaling *s, const fpg_description *element,
-                            const fpg_description *scale) {
+// The end that is farther from zero, or 0 if the element has none or the scale's sign cannot help.
+static double far_end_of(const fpg_scaling *s, const fpg_description *element) {
+    const double low = fpg_lowest_value(element);
+    const double high = fpg_highest_value(element);
+    return !s->has_signed_scale || s->offset || high == -low ? 0 : high < -low ? low : high;
+}
+
+// The constants that turn a block's amax or width into its scale. Returns the reach.
+static double derive_scale(const fpg_scaling *s, const fpg_scaled_parts *parts, fpg_rule *r) {
+    const fpg_description *element = parts->element;
+    const fpg_scale_rule rule =
+        s->rule == FPG_SCALE_SEARCH ? fpg_usual_rule(parts->scale, s->offset) : s->rule;
+    const double far_end = far_end_of(s, element);
+    r->divides = rule == FPG_SCALE_AMAX || rule == FPG_SCALE_DELAYED || rule == FPG_SCALE_MEAN;
+    const bool fills_far_end = r->divides && far_end != 0; // and lets the short side clip
+    const double width = fpg_highest_value(element) - fpg_lowest_value(element);
+    const double wanted = s->offset       ? width
+                          : fills_far_end ? fabs(far_end)
+                                          : fpg_max_value(element);
+    const double reach = wanted < FLT_MAX ? (float)wanted : FLT_MAX;
+    r->reach = fpg_float_bits(reach);
+    r->far_end = fpg_float_bits(far_end);
+    r->short_end = s->offset || fills_far_end ? 0 : fpg_float_bits(short_end_of(element));
+    r->carry = carry_for(rule, element, reach);
+    r->exponent_offset = (uint32_t)(FPG_EXPONENT_HEADROOM - ilogb(reach));
+    return reach;
+}
+
+// Returns the largest amax that any block can have under a scale of 1.
+static double derive_offset(const fpg_scaled_parts *parts, fpg_rule *r) {
+    const double low = fpg_lowest_value(parts->element);
+    const double high = fpg_highest_value(parts->element);
+    const double min = fmax(fpg_lowest_value(parts->offset), r->is_zero_point ? low : -INFINITY);
+    const double max = fmin(fpg_highest_value(parts->offset), r->is_zero_point ? high : INFINITY);
+    const double room_above = r->is_zero_point ? high - min : high;
+    const double room_below = r->is_zero_point ? max - low : -low;
+    r->element_low = fpg_float_bits(low);
+    r->element_high = fpg_float_bits(high);
+    r->element_middle = fpg_float_bits((low + high) / 2);
+    r->min_offset = fpg_float_bits(min);
+    r->max_offset = fpg_float_bits(max);
+    r->stretch_above = room_above > 0 ? fpg_float_bits((high - low) / room_above) : 0;
+    r->stretch_below = room_below > 0 ? fpg_float_bits((high - low) / room_below) : 0;
+    return fmin((high - low) / 2, r->is_zero_point ? fmin(room_above, room_below) : INFINITY);
+}
+
+// The tensor scale lets the largest scale and offset just reach the tensor's amax. A search may
+// want a larger scale than amax needs, so it gets a binade of room if the scale has many to spare.
+static double tensor_divisor_for(const fpg_scaling *s, const fpg_scaled_parts *parts,
+                                 double reach) {
+    double divisor = reach * fpg_highest_value(parts->scale);
+    if (s->offset && !s->is_zero_point) {
+        const double down = -fpg_lowest_value(parts->offset);
+        const double up = fpg_highest_value(parts->offset);
+        divisor = fmin(divisor, down > 0 && up > 0 ? fmin(down, up) : fmax(down, up));
+    }
+    const bool has_room = s->rule == FPG_SCALE_SEARCH && parts->scale->exponent_bits >= 4;
+    return fmax(fmin(divisor, FLT_MAX) / (has_room ? 2 : 1), FLT_TRUE_MIN);
+}
+
+// The bits that it takes to tell the element's nonzero values apart, and at least 1. So a ternary
+// or binary element's scale is the mean magnitude itself, and finer elements clip less.
+static double mean_multiple_for(const fpg_description *element) {
+    double count = 0;
+    for (uint32_t code = 0; element->lookup && code < element->lookup->count; code++) {
+        count += fpg_code_value(element, code) != 0;
+    }
+    if (!element->lookup) {
+        const double magnitudes =
+            (double)fpg_max_code(element) - fpg_first_nonzero_code(element) + 1;
+        const bool has_one_more = fpg_lowest_value(element) < -fpg_highest_value(element);
+        count = magnitudes * (element->is_signed ? 2 : 1) + has_one_more;
+    }
+    return count > 2 ? ilogb(count - 1) + 1 : 1;
+}
+
+static fpg_rule derive_rule(const fpg_scaling *s, const fpg_scaled_parts *parts) {
     static const fpg_description binary32 = FPG_C_TYPE(f32, 8, 23);
-    const double max = fpg_max_value(element);
+    const fpg_description *element = parts->element;
+    const fpg_description *scale = parts->scale;
     const double min_scale =
         fpg_same_encoding(scale, &binary32) ? FLT_MIN : fpg_min_positive(scale);
-    const double max_scale = fpg_code_value(scale, (uint32_t)fpg_max_code(scale));
     const bool is_autoflex = s->rule == FPG_SCALE_AUTOFLEX;
     const uint32_t history = is_autoflex ? FPG_AUTOFLEX_HISTORY : (uint32_t)s->history;
-    return (fpg_rule){
+    fpg_rule r = {
         .block_rows = s->block_rows == FPG_WHOLE ? 0 : (uint32_t)s->block_rows,
         .block_columns = s->block_columns == FPG_WHOLE ? 0 : (uint32_t)s->block_columns,
         .has_tensor_scale = s->has_tensor_scale,
-        .tensor_divisor = bits_of(fmin(fmax(max * max_scale, FLT_TRUE_MIN), FLT_MAX)),
         .has_offset = s->offset != NULL,
         .is_zero_point = s->is_zero_point,
         .has_signed_scale = s->has_signed_scale,
-        .divides = s->rule == FPG_SCALE_AMAX || s->rule == FPG_SCALE_DELAYED,
-        .element_max = bits_of(max),
-        .short_end = bits_of(short_end_of(element)),
-        .margin = bits_of(ldexp(1, s->margin)),
-        .carry = carry_for(s->rule, element),
-        .exponent_offset = (uint32_t)(FPG_EXPONENT_HEADROOM - ilogb(max)),
-        .min_scale = bits_of(min_scale),
-        .max_scale = bits_of(max_scale),
+        .element_max = fpg_float_bits(fpg_max_value(element)),
+        .margin = fpg_float_bits(ldexp(1, s->margin)),
+        .min_scale = fpg_float_bits(min_scale),
+        .max_scale = fpg_float_bits(fpg_highest_value(scale)),
         .marks_nan = scale->nan != FPG_NAN_NONE && !history,
         .inverts_exactly = fpg_has_only_powers_of_two(scale) && min_scale >= 0x1p-127,
         .scales_each_element = scales_each_element(s, fpg_span_of(element), fpg_span_of(scale)),
         .history = history,
         .is_autoflex = is_autoflex,
-        .element_step = is_autoflex ? bits_of(fpg_min_positive(element)) : 0,
+        .element_step = is_autoflex ? fpg_float_bits(fpg_min_positive(element)) : 0,
+        .mean_multiple = s->rule == FPG_SCALE_MEAN ? fpg_float_bits(mean_multiple_for(element)) : 0,
     };
+    const double reach = derive_scale(s, parts, &r);
+    const double largest_amax = s->offset ? derive_offset(parts, &r) : reach;
+    r.tensor_divisor = fpg_float_bits(tensor_divisor_for(s, parts, largest_amax));
+    if (s->rule == FPG_SCALE_SEARCH) {
+        fpg_derive_search(parts, &r);
+    }
+    r.needs_range = r.has_offset || r.far_end || r.mean_multiple || r.candidates;
+    return r;
 }
 
-fpg_rule fpg_derive_rule(const fpg_scaling *scaling, const fpg_description *element,
-                         const fpg_description *scale) {
+fpg_rule fpg_derive_rule(const fpg_scaling *scaling, const fpg_scaled_parts *parts) {
     const fenv_t theirs = fpg_use_default_environment();
-    const fpg_rule rule = derive_rule(scaling, element, scale);
+    const fpg_rule rule = derive_rule(scaling, parts);
     fesetenv(&theirs);
     return rule;
 }

@@ -4,6 +4,7 @@
 #include "format/description.h"
 #include "fpgen/kernels/numeric/scale_rule.h"
 
-// `element` and `scale` describe the two formats that `scaling` points to.
-fpg_rule fpg_derive_rule(const fpg_scaling *scaling, const fpg_description *element,
-                         const fpg_description *scale);
+fpg_rule fpg_derive_rule(const fpg_scaling *scaling, const fpg_scaled_parts *parts);
+
+// The rule of a spec that names none. It is also where `search` starts.
+fpg_scale_rule fpg_usual_rule(const fpg_description *scale, bool has_offset);

@@ -65,6 +65,46 @@ static void check_offset(fpg_checker *c, const fpg_scaled_spec *spec) {
     }
 }
 
+static bool is_symmetric(const fpg_description *d) {
+    for (uint32_t code = 0; d->lookup && code < d->lookup->count; code++) {
+        if (fpg_code_value(d, code) != -fpg_code_value(d, d->lookup->count - 1 - code)) {
+            return false;
+        }
+    }
+    return d->lookup || d->is_signed;
+}
+
+static void check_signed_scale(fpg_checker *c, const fpg_scaled_spec *spec) {
+    fpg_require(c, is_symmetric(&spec->scale->description), "signed_scale",
+                "`signed_scale` needs a scale that has the negative of each positive value, and "
+                "`%s` has not",
+                spec->scale->description.name);
+    fpg_require(c, spec->scale_rule != FPG_SCALE_DELAYED && spec->scale_rule != FPG_SCALE_AUTOFLEX,
+                "signed_scale", "a history holds only magnitudes, so it gives no `signed_scale`");
+}
+
+// The other rules see only magnitudes, or would clip up to half of a block's range at one end.
+static void check_offset_values(fpg_checker *c, const fpg_scaled_spec *spec) {
+    const char *key = spec->zero_point ? "zero_point" : "offset";
+    const fpg_scale_rule rule = spec->scale_rule;
+    const double low = fpg_lowest_value(&spec->element->description);
+    const double high = fpg_highest_value(&spec->element->description);
+    fpg_require(c,
+                !rule || rule == FPG_SCALE_AMAX || rule == FPG_SCALE_ROUND_UP ||
+                    rule == FPG_SCALE_SEARCH,
+                "scale_rule", "with `%s`, the `scale_rule` must be amax, round_up or search", key);
+    if (fpg_require(c, low < high, key, "`%s` needs an element with at least two values", key) &&
+        spec->zero_point) {
+        const fpg_description *zero_point = &spec->zero_point->description;
+        fpg_require(c, fpg_lowest_value(zero_point) < high && fpg_highest_value(zero_point) > low,
+                    key,
+                    "a zero point lies among the element's values, from %g to %g, and `%s` "
+                    "goes from %g to %g",
+                    low, high, zero_point->name, fpg_lowest_value(zero_point),
+                    fpg_highest_value(zero_point));
+    }
+}
+
 // The format of a scale or an offset as it is stored. Each has a word of 8, 16 or 32 bits to
 // itself, so that threads never share a byte, and is never rounded stochastically. NULL if out of
 // memory.
@@ -77,8 +117,7 @@ static const fpg_format *as_stored(const fpg_format *scale, int bits) {
                : NULL;
 }
 
-void fpg_describe_scaled(fpg_checker *c, const fpg_scaled_spec *spec, fpg_description *d) {
-    fpg_start_description(c, spec->name, FPG_FORMAT_SCALED, d);
+static void check_spec(fpg_checker *c, const fpg_scaled_spec *spec) {
     fpg_require_range(c, "scale_rule", (int)spec->scale_rule, 0, FPG_SCALE_MEAN);
     check_block(c, spec->block_rows, spec->block_columns);
     check_history(c, spec);
@@ -90,11 +129,20 @@ void fpg_describe_scaled(fpg_checker *c, const fpg_scaled_spec *spec, fpg_descri
         fpg_require(c, fpg_min_positive(&spec->scale->description) > 0, "scale",
                     "a scale must have a positive value");
     }
+    if (!c->faults && spec->signed_scale) {
+        check_signed_scale(c, spec);
+    }
+    if (!c->faults && (spec->zero_point || spec->offset)) {
+        check_offset_values(c, spec);
+    }
+}
+
+void fpg_describe_scaled(fpg_checker *c, const fpg_scaled_spec *spec, fpg_description *d) {
+    fpg_start_description(c, spec->name, FPG_FORMAT_SCALED, d);
+    check_spec(c, spec);
     if (c->faults) {
         return;
     }
-    const fpg_scale_rule usual =
-        fpg_has_only_powers_of_two(&spec->scale->description) ? FPG_SCALE_FLOOR : FPG_SCALE_AMAX;
     const bool is_delayed = spec->scale_rule == FPG_SCALE_DELAYED;
     const fpg_format *offset = spec->zero_point ? spec->zero_point : spec->offset;
     const int64_t widest =
@@ -107,7 +155,8 @@ void fpg_describe_scaled(fpg_checker *c, const fpg_scaled_spec *spec, fpg_descri
         .offset = offset ? as_stored(offset, word_bits) : NULL,
         .block_rows = spec->block_rows,
         .block_columns = spec->block_columns,
-        .rule = spec->scale_rule ? spec->scale_rule : usual,
+        .rule =
+            spec->scale_rule ? spec->scale_rule : fpg_usual_rule(&spec->scale->description, offset),
         .history = is_delayed && !spec->history ? DEFAULT_HISTORY : spec->history,
         .margin = spec->margin,
         .has_tensor_scale = spec->tensor_scale,
@@ -115,4 +164,37 @@ void fpg_describe_scaled(fpg_checker *c, const fpg_scaled_spec *spec, fpg_descri
         .is_zero_point = spec->zero_point != NULL,
     };
     fpg_require(c, d->scaling.scale && !d->scaling.offset == !offset, "scale", "out of memory");
+}
+
+static void keep_fault(void *format, const char *key, const char *message) {
+    (void)key;
+    fpg_set_error("the scale rule does not suit %s: %s",
+                  ((const fpg_format *)format)->description.name, message);
+}
+
+fpg_status fpg_format_with_rule(const fpg_format *format, fpg_scale_rule rule,
+                                const fpg_format **variant) {
+    const fpg_scaling *s = &format->description.scaling;
+    if (!rule || rule == s->rule) {
+        *variant = format;
+        return FPG_OK;
+    }
+    if (!fpg_is_scaled(format)) {
+        return FPG_INVALID("%s is not a scaled format, so it takes no scale rule",
+                           format->description.name);
+    }
+    const fpg_scaled_spec spec = {.name = format->description.name,
+                                  .element = s->element,
+                                  .scale = s->scale,
+                                  .block_rows = s->block_rows,
+                                  .block_columns = s->block_columns,
+                                  .scale_rule = rule,
+                                  .tensor_scale = s->has_tensor_scale,
+                                  .signed_scale = s->has_signed_scale,
+                                  .zero_point = s->is_zero_point ? s->offset : NULL,
+                                  .offset = s->is_zero_point ? NULL : s->offset};
+    fpg_checker checker = {keep_fault, (void *)format, 0};
+    fpg_description description;
+    fpg_describe_scaled(&checker, &spec, &description);
+    return checker.faults ? FPG_INVALID_ARGUMENT : fpg_intern(&description, variant);
 }

@@ -19,7 +19,7 @@ FPG_LANE_FUNCTION fpg_lanes fpg_counted_magnitude(const fpg_rule *r, fpg_lanes b
                    fpg_select(flipped > 0x7F7FFFFFu, 0u, fpg_min(stretched, 0x7F7FFFFFu)));
 }
 
-// 2^(amax's exponent - the element's largest exponent), clamped to the range of binary32.
+// 2^(amax's exponent - the exponent of r->reach), clamped to the range of binary32.
 FPG_LANE_FUNCTION fpg_lanes fpg_power_scale(const fpg_rule *r, fpg_lanes amax) {
     // Exponents count from 1 at 2^-149 here.
     const fpg_lanes subnormal = fpg_max(fpg_normalise(amax & 0x007FFFFFu), 126u << 23);
@@ -36,7 +36,7 @@ FPG_LANE_FUNCTION fpg_lanes fpg_power_scale(const fpg_rule *r, fpg_lanes amax) {
 // A block's scale, before its format rounds it. `tensor_scale` may be null.
 FPG_LANE_FUNCTION fpg_lanes fpg_block_scale(const fpg_rule *r, fpg_lanes amax,
                                             const uint32_t *tensor_scale) {
-    fpg_lanes scale = r->divides ? fpg_lane_quotient(amax, fpg_splat(r->element_max)) : amax;
+    fpg_lanes scale = r->divides ? fpg_lane_quotient(amax, fpg_splat(r->reach)) : amax;
     if (tensor_scale) { // 0 / 0 counts as too large
         scale = fpg_lane_quotient(scale, fpg_splat(*tensor_scale)) & 0x7FFFFFFFu;
         scale = fpg_min(scale, 0x7F7FFFFFu);

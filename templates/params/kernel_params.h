@@ -60,6 +60,7 @@ typedef struct fpg_cast_params {
     fpg_quantisation through;         // the scales of the fake-quantisation format
     float *amax;                      // or null
     struct fpg_amax_history *history; // or null
+    const float *importance;          // for each column, under the rule `search`; or null
     // Null, or a flag that is set to 1 by a value that a GEMM's MMA type may lose.
     uint32_t *extremes;
     fpg_hook_params hook;

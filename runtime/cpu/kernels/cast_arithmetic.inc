@@ -49,7 +49,24 @@ FPG_INLINE fpg_lanes fpg_lane_quotient(fpg_lanes a, fpg_lanes b) {
     return as_lanes(as_floats(a) / as_floats(b));
 }
 
-#include "fpgen/kernels/numeric/scales.h"
+// ISO C fuses operations only within one expression, so these two never take in a product.
+FPG_INLINE fpg_lanes fpg_lane_sum(fpg_lanes a, fpg_lanes b) {
+    return as_lanes(as_floats(a) + as_floats(b));
+}
+
+FPG_INLINE fpg_lanes fpg_lane_difference(fpg_lanes a, fpg_lanes b) {
+    return as_lanes(as_floats(a) - as_floats(b));
+}
+
+FPG_INLINE fpg_lanes fpg_lane_truncated(fpg_lanes bits) {
+#if FPG_LANES == 1
+    return (uint32_t)(int32_t)as_floats(bits);
+#else
+    return (fpg_lanes) __builtin_convertvector(as_floats(bits), fpg_mask);
+#endif
+}
+
+#include "fpgen/kernels/numeric/scale_search.h"
 
 // Replaces every NaN by the one that decoding gives, since a computed NaN's bits depend on the CPU.
 FPG_INLINE fpg_lanes result_bits(fpg_floats floats) {
