@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "checkpoint/packed_array.h"
 #include "fpgen/kernels/params/kernel_params.h"
 
 enum {
@@ -194,6 +195,9 @@ static fpg_status move_transposed(const fpg_word_matrix *stored, fpg_rect rect, 
 }
 
 fpg_status fpg_read_rect(const fpg_word_matrix *stored, fpg_rect rect, void *words) {
+    if (stored->packing.is_packed) {
+        return fpg_read_packed_rect(stored, rect, words);
+    }
     if (stored->array->transposed_rows) {
         return move_transposed(stored, rect, words, NULL);
     }
@@ -206,6 +210,9 @@ fpg_status fpg_read_rect(const fpg_word_matrix *stored, fpg_rect rect, void *wor
 }
 
 fpg_status fpg_write_rect(const fpg_word_matrix *stored, fpg_rect rect, const void *words) {
+    if (stored->packing.is_packed) {
+        return fpg_write_packed_rect(stored, rect, words);
+    }
     if (stored->array->transposed_rows) {
         return move_transposed(stored, rect, NULL, words);
     }

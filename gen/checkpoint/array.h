@@ -1,6 +1,7 @@
 // An array in a file, which is read and written one rectangle at a time.
 #pragma once
 
+#include "checkpoint/packing.h"
 #include "io/safetensors.h"
 
 typedef struct fpg_array {
@@ -16,12 +17,17 @@ typedef struct fpg_array {
 } fpg_array;
 
 // An array viewed as a matrix of words of `bits` bits each. Every row starts on a byte boundary,
-// unless `has_tight_rows` (as in safetensors' F4).
+// unless `has_tight_rows` (as in safetensors' F4) or it has a packing.
 typedef struct fpg_word_matrix {
     const fpg_array *array;
     int64_t columns, bits;
     bool has_tight_rows;
+    fpg_packing packing;
 } fpg_word_matrix;
+
+static inline fpg_word_matrix fpg_words_in(const fpg_array *array, int64_t columns, int64_t bits) {
+    return (fpg_word_matrix){.array = array, .columns = columns, .bits = bits};
+}
 
 // A rectangle within a matrix. Its first column lies on a byte boundary of its row.
 typedef struct fpg_rect {

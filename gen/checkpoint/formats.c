@@ -51,6 +51,19 @@ const fpg_dtype *fpg_word_dtype(const fpg_format *format) {
     return fpg_dtype_named(bits <= 8 ? "U8" : bits <= 16 ? "U16" : "U32");
 }
 
+fpg_status fpg_decode_each_code(const fpg_format *format, float values[256]) {
+    const int64_t count = INT64_C(1) << fpg_width(&format->description);
+    const int64_t bytes = fpg_packed_bytes(1, fpg_storage_bits(format));
+    uint8_t words[256 * sizeof(uint32_t)] = {0};
+    for (int64_t i = 0; i < count; i++) {
+        words[i * bytes] = (uint8_t)i;
+    }
+    // As a column, each code starts on a byte of its own.
+    const fpg_tensor from = fpg_matrix(FPG_CPU, words, format, count, 1);
+    const fpg_tensor to = fpg_matrix(FPG_CPU, values, fpg_f32(), count, 1);
+    return fpg_cast(&from, &to, NULL);
+}
+
 fpg_status fpg_format_under_scale(const fpg_format *element, int32_t block_rows,
                                   int32_t block_columns, const fpg_format **scaled) {
     const fpg_phrase block = block_columns == FPG_WHOLE
@@ -70,8 +83,8 @@ fpg_status fpg_format_under_scale(const fpg_format *element, int32_t block_rows,
 bool fpg_is_stored_like(const fpg_format *format, const char *shipped_name) {
     const fpg_format *shipped = fpg_is_scaled(format) ? fpg_shipped_format(shipped_name) : NULL;
     return shipped && are_alike(fpg_element_of(format), fpg_element_of(shipped)) &&
-           are_alike(fpg_scale_of(format), fpg_scale_of(shipped)) &&
-           format->rule.block_rows == shipped->rule.block_rows &&
+           are_alike(fpg_scale_of(format), fpg_scale_of(shipped)) && !fpg_offset_of(format) &&
+           !fpg_offset_of(shipped) && format->rule.block_rows == shipped->rule.block_rows &&
            format->rule.block_columns == shipped->rule.block_columns &&
            format->rule.has_tensor_scale == shipped->rule.has_tensor_scale;
 }
@@ -101,17 +114,19 @@ const char *fpg_format_label(const fpg_weight *weight, char buffer[FPG_NAME_BYTE
     if (weight->recorded || !weight->scale) {
         return format->description.name;
     }
-    static const char *const names[] = {"fp8_tensor", "fp8_row", "fp8_block",
-                                        "mxfp8",      "mxfp4",   "nvfp4"};
+    static const char *const names[] = {"fp8_tensor", "fp8_row",    "fp8_block",   "mxfp8", "mxfp4",
+                                        "nvfp4",      "int4_group", "uint4_group", "q8_0"};
     for (size_t i = 0; i < FPG_COUNT(names); i++) {
         const fpg_format *shipped = fpg_shipped_format(names[i]);
         if (shipped && are_alike(format, fpg_element_of(shipped)) &&
-            fpg_has_blocks_of(weight, shipped) &&
+            fpg_has_blocks_of(weight, shipped) && !weight->is_permuted &&
+            !weight->offset == !fpg_offset_of(shipped) &&
             (fpg_storage_bits(weight->scale) == 8) ==
                 (fpg_storage_bits(fpg_scale_of(shipped)) == 8)) {
             return names[i];
         }
     }
-    snprintf(buffer, FPG_NAME_BYTES, "scaled %.40s", format->description.name);
+    snprintf(buffer, FPG_NAME_BYTES, "scaled %.40s%s", format->description.name,
+             weight->is_permuted ? ", permuted" : "");
     return buffer;
 }

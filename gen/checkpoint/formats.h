@@ -15,13 +15,16 @@ const fpg_dtype *fpg_native_dtype(const fpg_format *format);
 // The narrowest of U8, U16 and U32 that holds one of the format's words.
 const fpg_dtype *fpg_word_dtype(const fpg_format *format);
 
+// Decodes each of the format's codes, which have at most 8 bits.
+fpg_status fpg_decode_each_code(const fpg_format *format, float values[256]);
+
 // The format that `--scale` asks for: `element` with one f32 `amax` scale for each block, under a
 // name such as e2m1_per_32.
 fpg_status fpg_format_under_scale(const fpg_format *element, int32_t block_rows,
                                   int32_t block_columns, const fpg_format **scaled);
 
-// Whether a format has the element, scale, block and tensor scale of a shipped scaled format. Its
-// rules for rounding and for choosing scales may differ, since they do not affect reading.
+// Whether a format has the element, scale, block and tensor scale of a shipped scaled format, and
+// neither has offsets. Rules for rounding and for choosing scales do not affect reading.
 bool fpg_is_stored_like(const fpg_format *format, const char *shipped_name);
 
 // Whether the format's scales would cover the same elements as the weight's stored scales do.

@@ -60,11 +60,12 @@ bool fpg_has_unclaimed_codes(const fpg_model *model) {
 
 fpg_weight fpg_plain_weight(const fpg_array *array, const fpg_format *element) {
     const int64_t columns = fpg_columns_of(&array->entry);
-    return (fpg_weight){.entry = array->entry,
-                        .rows = fpg_rows_of(&array->entry),
-                        .columns = columns,
-                        .element = element,
-                        .elements = {array, columns, array->entry.dtype->bits, true}};
+    return (fpg_weight){
+        .entry = array->entry,
+        .rows = fpg_rows_of(&array->entry),
+        .columns = columns,
+        .element = element,
+        .elements = {array, columns, array->entry.dtype->bits, .has_tight_rows = true}};
 }
 
 bool fpg_can_transpose(const fpg_weight *weight) {
@@ -82,15 +83,22 @@ fpg_weight fpg_transposed_weight(const fpg_weight *weight, fpg_array *array) {
     return view;
 }
 
-size_t fpg_parts_of(const fpg_weight *weight, const fpg_array *parts[FPG_MAX_PARTS]) {
-    parts[0] = weight->elements.array;
-    parts[1] = weight->scales.array;
-    parts[2] = weight->tensor_scale;
-    return parts[2] ? 3 : parts[1] ? 2 : 1;
+size_t fpg_parts_of(const fpg_weight *weight, const fpg_array *parts[FPG_MAX_FOREIGN_PARTS]) {
+    const fpg_array *all[FPG_MAX_FOREIGN_PARTS] = {
+        weight->elements.array, weight->scales.array,
+        weight->tensor_scale ? weight->tensor_scale : weight->zero_points.array, // never both
+        weight->shape, weight->group_index};
+    size_t count = 0;
+    for (size_t i = 0; i < FPG_COUNT(all); i++) {
+        if (all[i]) {
+            parts[count++] = all[i];
+        }
+    }
+    return count;
 }
 
 fpg_status fpg_add_weight(fpg_model *model, fpg_weight weight, size_t length) {
-    const fpg_array *parts[FPG_MAX_PARTS];
+    const fpg_array *parts[FPG_MAX_FOREIGN_PARTS];
     weight.entry.bytes = 0;
     for (size_t i = fpg_parts_of(&weight, parts); i-- > 0;) {
         model->arrays[parts[i] - model->arrays].is_claimed = true;

@@ -1,7 +1,7 @@
 // A checkpoint that has been opened: a safetensors file, a Hugging Face folder or a .npy file.
 //
 // An *array* is a tensor as a file holds it. A *weight* is a tensor as the model's user thinks of
-// it, and has one to three arrays as its *parts*. An NVFP4 layer, for example, is:
+// it, and has one or more arrays as its *parts*. An NVFP4 layer, for example, is:
 //
 //     weight  fc.weight [N, K]  =  elements      fc.weight_packed        U8      [N, K/2]
 //                                  scales        fc.weight_scale         F8_E4M3 [N, K/16]
@@ -17,7 +17,8 @@
 #include "checkpoint/model_type.h"
 
 enum {
-    FPG_MAX_PARTS = 3
+    FPG_MAX_PARTS = 3,        // in fpgen's layout
+    FPG_MAX_FOREIGN_PARTS = 5 // in any layout
 };
 
 typedef struct fpg_weight {
@@ -39,6 +40,17 @@ typedef struct fpg_weight {
     int64_t matrix_rows;           // blocks restart after this many rows, as in a stack of experts
     const fpg_array *tensor_scale; // one f32, or NULL
     bool divides;                  // values are divided by the tensor scale, and not multiplied
+
+    // The format of each block's zero point or offset, or NULL. Unless `zero_points` has an array,
+    // each word of `scales` is a scale followed by one of these.
+    const fpg_format *offset;
+    bool is_zero_point;
+    fpg_word_matrix zero_points;
+
+    // Only GPTQ and compressed-tensors have these.
+    const fpg_array *shape;       // the weight's shape, or NULL
+    const fpg_array *group_index; // `g_idx`: one I32 for each column, which is its block; or NULL
+    bool is_permuted;             // by that index, a block's columns are not consecutive
 } fpg_weight;
 
 typedef struct fpg_shard {
@@ -118,8 +130,8 @@ void fpg_free_layers(fpg_model *model);
 
 // ---- Views of a weight ----
 
-// Gives its elements, scales and tensor scale, and returns how many of these it has.
-size_t fpg_parts_of(const fpg_weight *weight, const fpg_array *parts[FPG_MAX_PARTS]);
+// Gives its elements, scales, tensor scale and other arrays, and returns how many it has.
+size_t fpg_parts_of(const fpg_weight *weight, const fpg_array *parts[FPG_MAX_FOREIGN_PARTS]);
 
 // Only a weight with no scales, whose elements are whole bytes, can be read transposed.
 bool fpg_can_transpose(const fpg_weight *weight);

@@ -90,7 +90,7 @@ fpg_weight_arrays fpg_planned_arrays(const fpg_conversion *c, size_t index) {
     // have lost its scales.
     const bool is_bare =
         w->element && !w->scale && w->elements.bits == 8 && c->model->container != FPG_NPY_FILE;
-    const fpg_array *parts[FPG_MAX_PARTS];
+    const fpg_array *parts[FPG_MAX_FOREIGN_PARTS];
     fpg_weight_arrays arrays = {.needs_record = w->recorded || is_bare,
                                 .count = fpg_parts_of(w, parts),
                                 .bytes = w->entry.bytes};

@@ -28,7 +28,7 @@ fpg_status fpg_copy_array(const fpg_thread_pool *pool, const fpg_array *from, co
     const int64_t rows = is_as_wanted ? 1 : fpg_rows_of(&from->entry);
     const int64_t columns = is_as_wanted ? from->entry.bytes : fpg_columns_of(&from->entry);
     const int64_t bits = is_as_wanted ? 8 : from->entry.dtype->bits;
-    const copy c = {{from, columns, bits, false}, {to, columns, bits, false}};
+    const copy c = {fpg_words_in(from, columns, bits), fpg_words_in(to, columns, bits)};
     const fpg_rect size = fpg_rect_size(&c.from, rows, 1, 1);
     fpg_arena arena = {0};
     fpg_arena_take(&arena, size.rows * size.columns * bits / 8);
@@ -157,7 +157,7 @@ fpg_status fpg_transfer_weight(const fpg_thread_pool *pool, const fpg_conversion
     if (fpg_may_overflow_on_loading(conversion, index)) {
         FPG_TRY(fpg_find_amax(pool, w, &conversion->outcomes[index].stats));
     }
-    const fpg_array *parts[FPG_MAX_PARTS];
+    const fpg_array *parts[FPG_MAX_FOREIGN_PARTS];
     fpg_parts_of(w, parts);
     for (size_t i = 0; i < planned->count; i++) {
         FPG_TRY(fpg_copy_array(pool, parts[i], &arrays[i], (double)parts[i]->entry.bytes));

@@ -4,16 +4,23 @@
 #include "checkpoint/model.h"
 #include "checkpoint/quantise/thread_pool.h"
 
+// Buffers for a rectangle of a weight's scale matrix.
+typedef struct fpg_scale_buffers {
+    uint8_t *words;          // scratch, of 8 bytes for each block
+    float *scales, *offsets; // `offsets` holds zero points too, and is needed only if there are any
+} fpg_scale_buffers;
+
 // One thread's buffers. A stored weight may have blocks that no format describes, or that cross a
-// rectangle's edges. So the loader presents every scaled weight with one f32 scale for each `span`
-// columns of each row.
+// rectangle's edges. So the loader presents every scaled weight with one f32 scale, and any zero
+// point or offset, for each `span` columns of each row.
 typedef struct fpg_loader {
     const fpg_weight *weight;
-    int64_t span;                 // columns that always share a scale, or 0 for the whole row
-    uint8_t *words, *scale_words; // as the file holds them
-    float *scales, *tensor_scale; // decoded
-    float *span_scales;
-    float *floats; // f64 elements, rounded to f32
+    int64_t span;   // columns that always share a scale, or 0 for the whole row
+    uint8_t *words; // as the file holds them
+    fpg_scale_buffers blocks;
+    float *span_scales, *tensor_scale;
+    int32_t *group_index; // of each column, if they are permuted
+    float *floats;        // f64 elements, rounded to f32
 } fpg_loader;
 
 // Takes buffers from the arena for rectangles up to this size.
@@ -31,8 +38,8 @@ fpg_status fpg_load_floats(const fpg_loader *loader, fpg_rect rect, float *float
 // The rectangle of the weight's scale matrix that covers a rectangle of its elements.
 fpg_rect fpg_scales_under(const fpg_weight *weight, fpg_rect rect);
 
-// Loads those scales as f32, without the tensor scale.
-fpg_status fpg_load_scales(const fpg_loader *loader, fpg_rect rect, fpg_tensor *scales);
+// Decodes a rectangle of the scale matrix to f32, without the tensor scale.
+fpg_status fpg_load_scales(const fpg_weight *weight, fpg_rect under, const fpg_scale_buffers *into);
 
 // The tensor scale as it is stored, or 1 if the weight has none.
 fpg_status fpg_load_tensor_scale(const fpg_weight *weight, float *scale);

@@ -54,7 +54,8 @@ fpg_rect fpg_rect_size(const fpg_word_matrix *source, int64_t rows, int64_t bloc
     const int64_t tall = fpg_smaller(fpg_round_up(TILE_SIDE, block_height), rows);
     const int64_t wide = fpg_round_up(TILE_SIDE, unit);
     // A transposed array takes square tiles.
-    if (source->array->transposed_rows && tall * wide <= MAX_ELEMENTS) {
+    const bool is_transposed = source->array->transposed_rows || source->packing.is_transposed;
+    if (is_transposed && tall * wide <= MAX_ELEMENTS) {
         return (fpg_rect){.rows = tall, .columns = fpg_smaller(wide, source->columns)};
     }
     // C order takes full rows, unless they are too long. Fortran order takes tall, narrow

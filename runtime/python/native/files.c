@@ -168,7 +168,7 @@ static PyObject *describe_weight(const fpg_weight *w) {
     if (!check_status(format_of(w, &format))) {
         return NULL;
     }
-    const fpg_array *arrays[3];
+    const fpg_array *arrays[FPG_MAX_FOREIGN_PARTS];
     const size_t count = fpg_parts_of(w, arrays);
     PyObject *parts = PyList_New(0);
     for (size_t i = 0; parts && i < count; i++) {

@@ -113,7 +113,7 @@ static fpg_status add_scaled(fpg_model *model, fpg_weight w, size_t length, cons
     }
     w.scale = fpg_has_dtype(scales, "U8") ? fpg_shipped_format("e8m0")
                                           : fpg_format_of_dtype(scales->entry.dtype);
-    w.scales = (fpg_word_matrix){scales, 0, scales->entry.dtype->bits, false};
+    w.scales = fpg_words_in(scales, 0, scales->entry.dtype->bits);
     if (!w.scale || w.scales.bits < 8) {
         return fpg_refuse_file(model->path, "the scales `%.200s` have the type %s",
                                scales->entry.name, scales->entry.dtype->name);
@@ -146,7 +146,7 @@ fpg_status fpg_add_fp4_weight(fpg_model *model, const fpg_array *bytes, const ch
     }
     w.columns = w.entry.shape[w.entry.rank - 1] *= 2;
     w.rows = fpg_rows_of(&w.entry);
-    w.elements = (fpg_word_matrix){bytes, w.columns, 4, false};
+    w.elements = fpg_words_in(bytes, w.columns, 4);
     if (!fpg_has_dtype(scales, "F8_E4M3")) {
         return add_scaled(model, w, length, scales, MX_BLOCK);
     }

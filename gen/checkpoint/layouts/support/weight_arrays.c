@@ -40,13 +40,15 @@ fpg_weight fpg_weight_in(const fpg_stored_weight *stored,
                     .element = fpg_element_of(format),
                     .recorded = format,
                     .is_transposed = stored->is_transposed,
-                    .elements = {parts[0], columns, fpg_storage_bits(format), false}};
+                    .elements = fpg_words_in(parts[0], columns, fpg_storage_bits(format))};
     w.entry.dtype = parts[0]->entry.dtype;
     if (fpg_is_scaled(format)) {
         const fpg_rule *rule = &format->rule;
         w.scale = fpg_scale_of(format);
-        w.scales = (fpg_word_matrix){parts[1], fpg_blocks_in(columns, rule->block_columns),
-                                     fpg_storage_bits(w.scale), false};
+        w.scales = fpg_words_in(parts[1], fpg_blocks_in(columns, rule->block_columns),
+                                8 * fpg_scale_entry_bytes(format));
+        w.offset = fpg_offset_of(format);
+        w.is_zero_point = rule->is_zero_point;
         w.matrix_rows = matrix_rows_of(stored);
         w.block_rows = rule->block_rows ? rule->block_rows : w.matrix_rows;
         w.block_columns = rule->block_columns ? rule->block_columns : columns;

@@ -13,12 +13,13 @@ typedef struct fpg_stored_weight {
 
 typedef struct fpg_weight_arrays {
     size_t count;
-    fpg_entry parts[FPG_MAX_PARTS];      // the elements, the scales and the tensor scale
-    const char *suffixes[FPG_MAX_PARTS]; // which follow the weight's name in each part's name
-    int64_t bytes;                       // of all the parts
-    bool is_foreign;                     // they are in another tool's layout
-    bool needs_record;                   // they are in fpgen's layout, and are no plain tensor
-    bool divides;                        // the tensor scale is stored as its reciprocal
+    fpg_entry parts[FPG_MAX_FOREIGN_PARTS]; // in the order of fpg_parts_of
+    const char
+        *suffixes[FPG_MAX_FOREIGN_PARTS]; // which follow the weight's name in each part's name
+    int64_t bytes;                        // of all the parts
+    bool is_foreign;                      // they are in another tool's layout
+    bool needs_record;                    // they are in fpgen's layout, and are no plain tensor
+    bool divides;                         // the tensor scale is stored as its reciprocal
 } fpg_weight_arrays;
 
 // Appends a part with this dtype and the rank and shape of `shape`.
