@@ -31,16 +31,17 @@ enum {
 
 // The last list for AVX-512 is AVX2's, which supplies the integer kernels on a CPU without VNNI.
 static const fpg_isa built_isas[] = {
-    {"scalar", &fpg_scalar_kernels, &fpg_scalar_panel_kernels, LISTS(NULL)},
+    {"scalar", &fpg_scalar_kernels, &fpg_scalar_panel_kernels, LISTS(NULL), fpg_scalar_feedback},
 #if defined(__x86_64__)
     {"avx2", &fpg_avx2_kernels, &fpg_avx2_panel_kernels,
-     LISTS(&fpg_avx2_vnni_gemm, &fpg_avx2_gemm, NULL)},
+     LISTS(&fpg_avx2_vnni_gemm, &fpg_avx2_gemm, NULL), fpg_avx2_feedback},
     {"avx512", &fpg_avx512_kernels, &fpg_avx512_panel_kernels,
      LISTS(&fpg_avx512_bf16_gemm, &fpg_avx512_vbmi_gemm, &fpg_avx512_vnni_gemm, &fpg_avx512_gemm,
-           &fpg_avx2_gemm, NULL)},
+           &fpg_avx2_gemm, NULL),
+     fpg_avx512_feedback},
 #elif defined(__aarch64__)
     {"neon", &fpg_neon_kernels, &fpg_neon_panel_kernels,
-     LISTS(&fpg_neon_dot_gemm, &fpg_neon_gemm, NULL)},
+     LISTS(&fpg_neon_dot_gemm, &fpg_neon_gemm, NULL), fpg_neon_feedback},
 #endif
 };
 

@@ -2,12 +2,14 @@
 //
 //   cast.h, cast*.inc     the cast kernels: their interface, and their one source
 //   gemm.h, gemm_*.inc    the GEMM kernels, likewise
+//   feedback.h, .inc      the kernel of GPTQ, likewise
 //   simd*.h               the vector helpers, which are all that differs between instruction sets
-//   cast_*.c, gemm_*.c    one instance of the kernels each, compiled with its own -m options
+//   *_avx2.c and so on    one instance of the kernels each, compiled with its own -m options
 #pragma once
 
 #include "base/error.h"
 #include "cpu/kernels/cast.h"
+#include "cpu/kernels/feedback.h"
 #include "cpu/kernels/gemm.h"
 
 typedef struct fpg_isa {
@@ -15,6 +17,7 @@ typedef struct fpg_isa {
     const fpg_kernels *kernels;
     const fpg_panel_kernels *panels;
     const fpg_gemm_kernels *const *gemm; // the fastest list first, ending with NULL
+    fpg_feedback_kernel *feedback;
 } fpg_isa;
 
 // Whether this CPU has all of the FPG_HAS_ features in the mask.

@@ -78,6 +78,21 @@ def choose_scales(
     /,
 ) -> None: ...
 
+# gptq.c
+
+def gptq(
+    library: Library,
+    weights: Array,
+    destination: PackedOperand,
+    order: Array,
+    pivots: Array,
+    feedback: Array,
+    descent: Array,
+    sweeps: int,
+    rechooses_scales: bool,
+    /,
+) -> None: ...
+
 # gemm.c
 
 @type_check_only

@@ -14,6 +14,7 @@
     X(resolve_policy)       \
     X(cast)                 \
     X(choose_scales)        \
+    X(gptq)                 \
     X(gemm)                 \
     X(pack_weights)         \
     X(prepack)              \

@@ -8,8 +8,10 @@ static const fpg_gemm_kernels *const compiled[] = {&fpg_avx512_bf16_gemm, &fpg_a
 static fpg_gemm_kernels copies[FPG_COUNT(compiled)];
 static const fpg_gemm_kernels *lists[FPG_COUNT(compiled) + 1];
 
-const fpg_isa emulated_isa = {"avx512 on SIMDe", &fpg_avx512_kernels, &fpg_avx512_panel_kernels,
-                              lists};
+const fpg_isa emulated_isa = {.name = "avx512 on SIMDe",
+                              .kernels = &fpg_avx512_kernels,
+                              .panels = &fpg_avx512_panel_kernels,
+                              .gemm = lists};
 
 // The copies ask for no feature of the CPU.
 __attribute__((constructor)) static void list_kernels(void) {
