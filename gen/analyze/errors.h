@@ -5,11 +5,11 @@
 
 typedef struct fpg_errors {
     int64_t elements, bytes;
-    int64_t nonfinite;          // inputs that are NaN or Inf; the members below ignore them
-    int64_t clipped;            // inputs beyond the format's range, under their own scale
-    int64_t flushed;            // nonzero inputs that became zero
-    double signal, noise;       // the sums of the squared inputs and of the squared errors
-    double largest;             // the largest error; Inf if a finite input did not stay finite
+    int64_t nonfinite;    // inputs that are NaN or Inf; the members below ignore them
+    int64_t clipped;      // inputs beyond the format's range, under their own scale and offset
+    int64_t flushed;      // nonzero inputs that became zero
+    double signal, noise; // the sums of the squared inputs and of the squared errors
+    double largest;       // the largest error; Inf if a finite input did not stay finite
     double nonzero, log_scales; // the count of nonzero inputs, and the sum of log2 of their scales
 } fpg_errors;
 

@@ -31,23 +31,29 @@ fpg_status fpg_make_sweep(double low, double high, fpg_sweep *sweep) {
     return FPG_OK;
 }
 
+// `memory` has room for the scales, and then for the elements.
+static fpg_status round_values(const fpg_sweep *sweep, const fpg_format *format,
+                               fpg_cast_options options, uint8_t *memory, float *rounded) {
+    const fpg_tensor from = fpg_matrix(FPG_CPU, sweep->values, fpg_f32(), ROWS, COLUMNS);
+    const fpg_tensor to = fpg_matrix(FPG_CPU, rounded, fpg_f32(), ROWS, COLUMNS);
+    fpg_tensor packed = fpg_scaled_matrix(FPG_CPU, memory + fpg_scale_bytes(format, ROWS, COLUMNS),
+                                          memory, format, ROWS, COLUMNS);
+    float scale = 1;
+    packed.scale = format->rule.has_tensor_scale ? &scale : NULL;
+    options.offset_counter = FPG_ZERO_COUNTER;
+    options.scale_rule = fpg_is_scaled(format) ? options.scale_rule : FPG_SCALE_DEFAULT;
+    FPG_TRY(fpg_cast(&from, &packed, &options));
+    return fpg_cast(&packed, &to, NULL);
+}
+
 fpg_status fpg_sweep_errors(const fpg_sweep *sweep, const fpg_format *format,
                             const fpg_cast_options *modes, double largest[FPG_SWEEP_BINS]) {
     float *rounded = malloc(COUNT * sizeof(float));
-    if (!rounded) {
-        return FPG_NO_MEMORY();
-    }
-    const fpg_tensor from = fpg_matrix(FPG_CPU, sweep->values, fpg_f32(), ROWS, COLUMNS);
-    const fpg_tensor to = fpg_matrix(FPG_CPU, rounded, fpg_f32(), ROWS, COLUMNS);
-    float scale = 1;
-    fpg_cast_options options = *modes;
-    options.offset_counter = FPG_ZERO_COUNTER;
-    options.through = format;
-    options.through_scale =
-        fpg_is_scaled(format) && (format->rule.has_tensor_scale || !format->rule.block_rows)
-            ? &scale
-            : NULL;
-    const fpg_status status = fpg_cast(&from, &to, &options);
+    uint8_t *memory = malloc(
+        (size_t)(fpg_scale_bytes(format, ROWS, COLUMNS) + ROWS * fpg_row_bytes(format, COLUMNS)));
+    const fpg_status status =
+        rounded && memory ? round_values(sweep, format, *modes, memory, rounded) : FPG_NO_MEMORY();
+    free(memory);
     for (int bin = 0; bin < FPG_SWEEP_BINS; bin++) {
         largest[bin] = 0;
     }

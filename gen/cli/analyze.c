@@ -177,6 +177,10 @@ static fpg_exit check_and_analyze(const fpg_arguments *a, const fpg_model_argume
     if (r.search_bits && (r.shared.modes.rounding || r.shared.modes.saturation)) {
         return fpg_usage_error("--search rounds to nearest and saturates, so it takes no mode");
     }
+    if (r.search_bits && r.shared.modes.scale_rule) {
+        return fpg_usage_error(
+            "--search ranks floats under the rule amax, so it takes no --scale-rule");
+    }
     r.path = has_range ? NULL : a->operands[0];
     const fpg_phrase usual_spec = fpg_phrase_of("best%d.yaml", r.search_bits);
     r.spec = r.search_bits && !r.spec ? usual_spec.text : r.spec;

@@ -180,6 +180,12 @@ static fpg_exit carry_out(const fpg_conversion *c, const fpg_model_arguments *op
     return printed;
 }
 
+static bool can_take_scale_rule(const fpg_conversion *c) {
+    return !c->modes.scale_rule || fpg_is_scaled(c->format) ||
+           !fpg_failure("%s has no scales for --scale-rule to choose; give it some with --scale",
+                        c->format->description.name);
+}
+
 static fpg_exit convert(const fpg_arguments *a, const fpg_model_arguments *options) {
     const char *target = fpg_option_value(a, &to_option, NULL);
     for (const fpg_given_option *o = a->options; o < a->options + a->option_count; o++) {
@@ -199,7 +205,7 @@ static fpg_exit convert(const fpg_arguments *a, const fpg_model_arguments *optio
                         .wants_own_layout = fpg_is_given(a, &layout_option),
                         .reader = fpg_option_value(a, &reader_option, NULL)};
     fpg_exit status = FPG_EXIT_FAILED;
-    if (fpg_load_target(target, options, &c.format) &&
+    if (fpg_load_target(target, options, &c.format) && can_take_scale_rule(&c) &&
         fpg_load_model(a->operands[0], options, &model)) {
         status = fpg_plan_conversion(&options->selection, &c) == FPG_OK
                      ? carry_out(&c, options, fpg_is_given(a, &dry_run_option))

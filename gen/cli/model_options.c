@@ -88,6 +88,10 @@ bool fpg_load_target(const char *name, const fpg_model_arguments *options,
         status =
             fpg_format_under_scale(*format, options->block_rows, options->block_columns, format);
     }
+    if (status == FPG_OK && fpg_is_scaled(*format)) {
+        const fpg_format *variant = NULL; // only the quantiser needs it: files record the format
+        status = fpg_format_with_rule(*format, options->modes.scale_rule, &variant);
+    }
     status = status == FPG_OK ? fpg_check_streamable(*format) : status;
     return status == FPG_OK || !fpg_failure("%s", fpg_last_error());
 }

@@ -9,9 +9,10 @@ extern const fpg_option fpg_scale_option, fpg_include_option, fpg_exclude_option
     fpg_unrelated_option, fpg_from_option, fpg_seed_option;
 
 // The entries for a verb's list of options.
-#define FPG_MODEL_OPTIONS                                                               \
-    &fpg_scale_option, &fpg_include_option, &fpg_exclude_option, &fpg_unrelated_option, \
-        &fpg_from_option, &fpg_rounding_option, &fpg_saturation_option, &fpg_seed_option
+#define FPG_MODEL_OPTIONS                                                                      \
+    &fpg_scale_option, &fpg_scale_rule_option, &fpg_include_option, &fpg_exclude_option,       \
+        &fpg_unrelated_option, &fpg_from_option, &fpg_rounding_option, &fpg_saturation_option, \
+        &fpg_seed_option
 
 typedef struct fpg_model_arguments {
     fpg_selection selection;
@@ -24,7 +25,8 @@ typedef struct fpg_model_arguments {
 // Reads FPG_MODEL_OPTIONS. The caller frees `selection.patterns`, even if this fails.
 fpg_exit fpg_read_model_arguments(const fpg_arguments *arguments, fpg_model_arguments *options);
 
-// Loads a format and applies --scale to it. If that fails, this prints why and returns false.
+// Loads a format, applies --scale to it, and checks that --scale-rule suits it. If that fails, this
+// prints why and returns false.
 bool fpg_load_target(const char *name, const fpg_model_arguments *options,
                      const fpg_format **format);
 

@@ -21,6 +21,11 @@ const fpg_option fpg_rounding_option = {
 const fpg_option fpg_saturation_option = {"saturation", "MODE",
                                           .help = "Override the format's saturation.",
                                           .words = fpg_saturation_words};
+const fpg_option fpg_scale_rule_option = {"scale-rule", "RULE",
+                                          .help =
+                                              "Override a scaled format's rule for choosing "
+                                              "scales. `search` finds those with the least error.",
+                                          .words = fpg_scale_rule_words};
 
 // Returns what getopt_long does, except that a short option is reported like its long form.
 static int next_argument(const fpg_verb *verb, int argc, char **argv) {
@@ -116,7 +121,8 @@ fpg_cast_options fpg_modes_of(const fpg_arguments *arguments) {
     return (fpg_cast_options){
         .size = sizeof(fpg_cast_options),
         .rounding = (fpg_rounding)fpg_option_keyword(arguments, &fpg_rounding_option),
-        .saturation = (fpg_saturation)fpg_option_keyword(arguments, &fpg_saturation_option)};
+        .saturation = (fpg_saturation)fpg_option_keyword(arguments, &fpg_saturation_option),
+        .scale_rule = (fpg_scale_rule)fpg_option_keyword(arguments, &fpg_scale_rule_option)};
 }
 
 // Prints a paragraph whose lines start at the column `indent`. The cursor is already there.

@@ -15,7 +15,8 @@ typedef struct fpg_option {
 } fpg_option;
 
 // Options that several verbs take.
-extern const fpg_option fpg_json_option, fpg_csv_option, fpg_rounding_option, fpg_saturation_option;
+extern const fpg_option fpg_json_option, fpg_csv_option, fpg_rounding_option, fpg_saturation_option,
+    fpg_scale_rule_option;
 
 typedef struct fpg_given_option {
     const fpg_option *option;
@@ -59,7 +60,7 @@ static inline bool fpg_is_given(const fpg_arguments *arguments, const fpg_option
 // For an option with `words`, returns the value of the chosen word, or 0 if it was not given.
 int fpg_option_keyword(const fpg_arguments *arguments, const fpg_option *option);
 
-// Returns cast options that hold --rounding and --saturation.
+// Returns cast options that hold --rounding, --saturation and --scale-rule.
 fpg_cast_options fpg_modes_of(const fpg_arguments *arguments);
 
 void fpg_print_verb_help(const fpg_verb *verb);

@@ -18,6 +18,8 @@ static const fpg_column columns[] = {
     {"mantissa", NULL, FPG_CELL_NUMBER, 10},
     {"meaning", "meaning", FPG_CELL_TEXT, 0},
     {"scale", "scale", FPG_CELL_NUMBER, 9},
+    {"zero_point", "zero point", FPG_CELL_NUMBER, 9},
+    {"offset", "offset", FPG_CELL_NUMBER, 9},
     {"value", NULL, FPG_CELL_NUMBER, 17},
     {"exact", "value", FPG_CELL_NUMERAL, 0},
     {"error", "error", FPG_CELL_NUMBER, 6},
@@ -33,10 +35,10 @@ static const fpg_column columns[] = {
 typedef struct {
     const char *text;
     bool is_code;
-    double x; // the number to round; in a scaled format, it is already divided by its scale
+    double x; // the number to round; in a scaled format, it is already in the element's units
     uint32_t word;
     double value;
-    float scale;
+    float scale, zero_point, offset; // an element e is worth (e - zero_point) x scale + offset
 } input;
 
 typedef struct {
@@ -84,13 +86,30 @@ static fpg_status round_each(showing *s) {
     return FPG_OK;
 }
 
-// Quantises the inputs as one row of a scaled format. `buffer` holds four zeroed arrays of one
-// 32-bit word per input: the inputs, the codes, the scales and the dequantised values.
+// Reads a block's entry in the scales, and brings the input to the element's units as a cast does.
+static void apply_block(const fpg_format *format, const uint8_t *entry, float tensor_scale,
+                        input *in) {
+    const fpg_format *offset = fpg_offset_of(format);
+    const int64_t bits = 8 * fpg_scale_word_bytes(format);
+    const uint64_t word = fpg_reference_load(entry, 0, bits);
+    in->scale = (float)fpg_reference_value(fpg_scale_of(format), word) * tensor_scale;
+    if (offset) {
+        const float second = (float)fpg_reference_value(offset, fpg_reference_load(entry, 1, bits));
+        in->zero_point = format->rule.is_zero_point ? second : 0;
+        in->offset = format->rule.is_zero_point ? 0 : second * tensor_scale;
+    }
+    const float divisor = copysignf(fmaxf(fabsf(in->scale), 0x1p-149F), in->scale);
+    const float quotient = ((float)in->x - in->offset) / divisor;
+    in->x = format->rule.is_zero_point ? quotient + in->zero_point : quotient;
+}
+
+// Quantises the inputs as one row of a scaled format. `buffer` holds five zeroed 32-bit words for
+// each input: the arrays of the inputs, the codes and the dequantised values, and then the scales.
 static fpg_status round_row(showing *s, float *buffer) {
     const int64_t count = (int64_t)s->count;
     const uint8_t *words = (uint8_t *)(buffer + count);
-    const uint8_t *scales = (uint8_t *)(buffer + 2 * count);
-    float *values = buffer + 3 * count;
+    const uint8_t *scales = (uint8_t *)(buffer + 3 * count);
+    float *values = buffer + 2 * count;
     float tensor_scale = 1;
     for (int64_t i = 0; i < count; i++) {
         buffer[i] = (float)s->inputs[i].x;
@@ -101,14 +120,12 @@ static fpg_status round_row(showing *s, float *buffer) {
     to.scale = s->format->rule.has_tensor_scale ? &tensor_scale : NULL;
     FPG_TRY(fpg_cast(&from, &to, &s->options));
     FPG_TRY(fpg_cast(&to, &back, NULL));
-    const fpg_format *scale = fpg_scale_of(s->format);
     const int64_t block = s->format->rule.block_columns ? s->format->rule.block_columns : count;
     for (int64_t i = 0; i < count; i++) {
         input *in = &s->inputs[i];
-        const uint64_t word = fpg_reference_load(scales, i / block, fpg_storage_bits(scale));
         if (!in->is_code) {
-            in->scale = (float)fpg_reference_value(scale, word) * tensor_scale;
-            in->x = buffer[i] / fmaxf(in->scale, 0x1p-149F);
+            apply_block(s->format, scales + i / block * fpg_scale_entry_bytes(s->format),
+                        tensor_scale, in);
             in->word = (uint32_t)fpg_reference_load(words, i, fpg_storage_bits(s->element));
             in->value = values[i];
         }
@@ -118,7 +135,7 @@ static fpg_status round_row(showing *s, float *buffer) {
 
 static fpg_status round_inputs(showing *s) {
     const bool is_scaled = fpg_is_scaled(s->format);
-    float *buffer = calloc(4 * s->count + 1, sizeof *buffer);
+    float *buffer = calloc(5 * s->count + 1, sizeof *buffer);
     const fpg_status status = !buffer     ? FPG_NO_MEMORY()
                               : is_scaled ? round_row(s, buffer)
                                           : round_each(s);
@@ -136,7 +153,10 @@ static fpg_status round_inputs(showing *s) {
 static void add_neighbour(json_t *record, const char *key, const showing *s, const input *in,
                           fpg_neighbour n) {
     if (n.exists && !isnan(in->scale)) {
-        json_object_set_new(record, key, fpg_number_cell(fpg_reference_times(n.value, &in->scale)));
+        const float product =
+            (float)fpg_reference_times((float)n.value - in->zero_point, &in->scale);
+        json_object_set_new(record, key,
+                            fpg_number_cell(in->offset != 0 ? product + in->offset : product));
         json_object_set_new(record, fpg_phrase_of("%s_code", key).text,
                             json_string(fpg_word_phrase(s->element, n.word).text));
     }
@@ -159,10 +179,18 @@ static void add_rounding(json_t *record, const showing *s, const input *in) {
         return;
     }
     json_object_set_new(record, "scale", fpg_number_cell(in->scale));
+    const fpg_rule *rule = &s->format->rule;
+    if (rule->has_offset) {
+        json_object_set_new(record, rule->is_zero_point ? "zero_point" : "offset",
+                            fpg_number_cell(rule->is_zero_point ? in->zero_point : in->offset));
+    }
+    const char *steps = !rule->has_offset     ? "over the scale"
+                        : rule->is_zero_point ? "over the scale, plus the zero point,"
+                                              : "less the offset, over the scale,";
     json_object_set_new(record, "reason",
                         isnan(in->scale)
                             ? json_string("a NaN or Inf in the block makes its scale NaN")
-                            : json_sprintf("over the scale it is %.9g; %s", in->x, why.text));
+                            : json_sprintf("%s it is %.9g; %s", steps, in->x, why.text));
 }
 
 static json_t *describe(const void *context, size_t index) {
@@ -179,8 +207,10 @@ static json_t *describe(const void *context, size_t index) {
         json_object_update_new(record, json_pack("{si si si}", "sign", (int)f.sign, "exponent",
                                                  (int)f.exponent, "mantissa", (int)f.mantissa));
     }
-    add_neighbour(record, "below", s, in, fpg_value_below(s->element, in->x));
-    add_neighbour(record, "above", s, in, fpg_value_above(s->element, in->x));
+    const fpg_neighbour lower = fpg_value_below(s->element, in->x);
+    const fpg_neighbour higher = fpg_value_above(s->element, in->x);
+    add_neighbour(record, "below", s, in, in->scale < 0 ? higher : lower);
+    add_neighbour(record, "above", s, in, in->scale < 0 ? lower : higher);
     if (!in->is_code) {
         add_rounding(record, s, in);
     }
@@ -232,7 +262,8 @@ const fpg_verb fpg_show_verb = {
         "reason. A VALUE is a number (3.14, -1e-9, 0x1.8p3, inf, nan), or a code to decode "
         "(0x4248, 0b0111). In a scaled format the numbers form one row, and share its scales.",
     .example = "fp16 3.14 65520 0x0001",
-    .options = {&fpg_rounding_option, &fpg_saturation_option, &fpg_csv_option, &fpg_json_option},
+    .options = {&fpg_rounding_option, &fpg_saturation_option, &fpg_scale_rule_option,
+                &fpg_csv_option, &fpg_json_option},
     .run = run,
     .takes_negative_numbers = true,
 };

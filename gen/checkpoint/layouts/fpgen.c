@@ -1,7 +1,7 @@
 // fpgen's own layout (docs/checkpoints.md specifies it):
 //
 //     NAME                the elements, as bit-packed rows of U8
-//     NAME_scale          the scales, as a matrix
+//     NAME_scale          the scales, as a matrix; with zero points or offsets, a matrix of pairs
 //     NAME_tensor_scale   one F32 that multiplies, if the format has it
 //
 // The *record*, a JSON text in the file's metadata, gives each weight's full spec and true shape.
@@ -11,6 +11,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include <fpgen/spec.h>
 
@@ -22,7 +23,7 @@
 #define RECORD_KEY "fpgen.weights"
 
 enum {
-    VERSION = 2,
+    VERSION = 3,
     STATE_VERSION = 1,
     MAX_STATE_BYTES = 1 << 20,
     MAX_FORMATS = 256
@@ -46,6 +47,19 @@ static fpg_entry packed_shape(const fpg_entry *shape, const fpg_format *format) 
     return entry;
 }
 
+// A pair keeps a dtype only if both its words have that one.
+static void add_scales(fpg_weight_arrays *arrays, const fpg_stored_weight *stored) {
+    const fpg_format *scale = fpg_scale_of(stored->format);
+    const fpg_format *offset = fpg_offset_of(stored->format);
+    const fpg_dtype *dtype = fpg_native_dtype(scale);
+    fpg_entry shape = fpg_scale_matrix_of(stored);
+    if (offset) {
+        shape.shape[shape.rank++] = 2;
+        dtype = fpg_native_dtype(offset) == dtype ? dtype : NULL;
+    }
+    fpg_add_part(arrays, "_scale", dtype ? dtype : fpg_word_dtype(scale), shape);
+}
+
 fpg_weight_arrays fpg_own_layout_arrays(const fpg_stored_weight *stored) {
     const fpg_format *format = stored->format;
     const bool is_plain = !fpg_is_scaled(format) && !stored->is_transposed;
@@ -54,9 +68,7 @@ fpg_weight_arrays fpg_own_layout_arrays(const fpg_stored_weight *stored) {
     fpg_add_part(&arrays, "", native ? native : fpg_dtype_named("U8"),
                  native ? stored->entry : packed_shape(&stored->entry, format));
     if (fpg_is_scaled(format)) {
-        const fpg_dtype *dtype = fpg_native_dtype(fpg_scale_of(format));
-        fpg_add_part(&arrays, "_scale", dtype ? dtype : fpg_word_dtype(fpg_scale_of(format)),
-                     fpg_scale_matrix_of(stored));
+        add_scales(&arrays, stored);
     }
     if (format->rule.has_tensor_scale) {
         fpg_add_part(&arrays, "_tensor_scale", fpg_dtype_named("F32"),
@@ -67,13 +79,20 @@ fpg_weight_arrays fpg_own_layout_arrays(const fpg_stored_weight *stored) {
 
 // ---- Reading the record ----
 
-// In a spec, an `element` or `scale` that is a string may be a path. A checkpoint must not be able
-// to make us open other files, so a recorded spec must give both in full.
+// In a spec, a part such as `element` that is a string may be a path. A checkpoint must not be able
+// to make us open other files, so a recorded spec must give every part in full.
 static bool is_self_contained(const json_t *spec) {
-    const json_t *element = json_object_get(spec, "element");
-    const json_t *scale = json_object_get(spec, "scale");
-    return json_is_object(spec) && (!element || is_self_contained(element)) &&
-           (!scale || is_self_contained(scale));
+    static const char *const parts[] = {"element", "scale", "zero_point", "offset"};
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach ((json_t *)spec, key, value) {
+        for (size_t i = 0; i < FPG_COUNT(parts); i++) {
+            if (strcasecmp(key, parts[i]) == 0 && !is_self_contained(value)) {
+                return false;
+            }
+        }
+    }
+    return json_is_object(spec);
 }
 
 static fpg_status read_format(const char *path, const json_t *json, const fpg_format **format) {
@@ -258,6 +277,13 @@ static fpg_status list_format(fpg_record *record, const fpg_format *format) {
     return is_listed ? FPG_OK : FPG_NO_MEMORY();
 }
 
+// A file gets the lowest version that describes it, so that earlier releases read all they can.
+static int version_for(const fpg_format *format, bool is_rearranged) {
+    const fpg_scaling *s = &format->description.scaling;
+    const bool has_later_rule = s->rule == FPG_SCALE_SEARCH || s->rule == FPG_SCALE_MEAN;
+    return s->offset || s->has_signed_scale || has_later_rule ? 3 : is_rearranged ? 2 : 1;
+}
+
 fpg_status fpg_add_to_record(fpg_record *record, const fpg_stored_weight *stored) {
     if (!record->formats) {
         *record = (fpg_record){.formats = json_array(), .tensors = json_object()};
@@ -265,7 +291,8 @@ fpg_status fpg_add_to_record(fpg_record *record, const fpg_stored_weight *stored
     FPG_TRY(stored->format == record->latest ? FPG_OK : list_format(record, stored->format));
     const bool is_stacked = stored->is_stacked && stored->entry.rank > 2 &&
                             fpg_is_scaled(stored->format) && stored->format->rule.block_rows != 1;
-    record->needs_version_2 |= stored->is_transposed || is_stacked;
+    const int version = version_for(stored->format, stored->is_transposed || is_stacked);
+    record->version = version > record->version ? version : record->version;
     json_t *fields = json_pack("{si so so* so*}", "format", (int)record->index, "shape",
                                fpg_shape_json(&stored->entry), "transposed",
                                stored->is_transposed ? json_true() : NULL, "stacked",
@@ -279,8 +306,8 @@ fpg_status fpg_finish_record(fpg_record *record, json_t *metadata) {
     if (!record->formats) {
         return FPG_OK;
     }
-    json_t *json = json_pack("{si so so}", "version", record->needs_version_2 ? 2 : 1, "formats",
-                             record->formats, "tensors", record->tensors);
+    json_t *json = json_pack("{si so so}", "version", record->version, "formats", record->formats,
+                             "tensors", record->tensors);
     char *text = json_dumps(json, JSON_COMPACT);
     const bool is_set = json_object_set_new(metadata, RECORD_KEY, json_string(text)) == 0;
     free(text);

@@ -18,7 +18,7 @@ typedef struct fpg_record {
     json_t *formats, *tensors;
     const fpg_format *latest; // the format of the previous weight
     size_t index;             // of that format in `formats`
-    bool needs_version_2;     // some weight is `transposed` or `stacked`
+    int version;              // the lowest that describes every weight so far
 } fpg_record;
 
 fpg_status fpg_add_to_record(fpg_record *record, const fpg_stored_weight *stored);

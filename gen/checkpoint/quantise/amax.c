@@ -42,13 +42,18 @@ fpg_status fpg_scan_floats(const fpg_thread_pool *pool, const fpg_weight *weight
 // ---- The amax ----
 
 void fpg_update_amax(fpg_amax_stats *stats, const float *values, int64_t count) {
+    float lowest = stats->has_extremes ? stats->lowest : INFINITY;
+    float highest = stats->has_extremes ? stats->highest : -INFINITY;
     for (int64_t i = 0; i < count; i++) {
-        const float finite = isfinite(values[i]) ? values[i] : 0;
-        stats->has_nonfinite |= !isfinite(values[i]);
-        stats->lowest = finite < stats->lowest ? finite : stats->lowest;
-        stats->highest = finite > stats->highest ? finite : stats->highest;
+        const bool is_finite = isfinite(values[i]);
+        stats->has_nonfinite |= !is_finite;
+        lowest = is_finite && values[i] < lowest ? values[i] : lowest;
+        highest = is_finite && values[i] > highest ? values[i] : highest;
     }
-    stats->largest = fmaxf(stats->largest, fmaxf(-stats->lowest, stats->highest));
+    stats->has_extremes = lowest <= highest;
+    stats->lowest = lowest;
+    stats->highest = highest;
+    stats->largest = fmaxf(stats->largest, fmaxf(-lowest, highest));
 }
 
 static void reduce_signed(void *partitions, const fpg_loaded_rect *r) {
@@ -68,11 +73,12 @@ fpg_status fpg_find_amax_of_rows(const fpg_thread_pool *pool, const fpg_weight *
     const scan_pass pass = {
         weight, first_row, rows, is_signed ? reduce_signed : reduce_unsigned, partitions, {0}};
     FPG_TRY(run_scan(pool, pass, 0));
-    for (int i = 0; i < FPG_PARTITIONS; i++) {
-        fpg_update_amax(stats, (const float[]){partitions[i].lowest, partitions[i].highest}, 2);
-        stats->has_nonfinite |= partitions[i].has_nonfinite;
+    *stats = (fpg_amax_stats){.is_known = true};
+    for (const fpg_amax_stats *p = partitions; p < partitions + FPG_PARTITIONS; p++) {
+        fpg_update_amax(stats, (const float[]){p->lowest, p->highest}, p->has_extremes ? 2 : 0);
+        stats->has_nonfinite |= p->has_nonfinite;
     }
-    stats->is_known = true;
+    stats->has_extremes &= is_signed;
     return FPG_OK;
 }
 

@@ -8,18 +8,20 @@
 typedef struct fpg_amax_stats {
     bool is_known;
     bool has_nonfinite;
+    bool has_extremes;     // a signed search has met a finite value
     float largest;         // the amax of the finite values
-    float lowest, highest; // of the finite values and zero; valid only after a signed search
+    float lowest, highest; // of the finite values; valid only if `has_extremes`
 } fpg_amax_stats;
 
+// Widens the stats by more values, as a signed search does.
 void fpg_update_amax(fpg_amax_stats *stats, const float *values, int64_t count);
 
 // Reads the weight, unless `stats->is_known` already.
 fpg_status fpg_find_amax(const fpg_thread_pool *pool, const fpg_weight *weight,
                          fpg_amax_stats *stats);
 
-// Widens `stats` by `rows` rows from `first_row` on. A signed search finds the lowest and highest
-// values too, which takes longer. An asymmetric codebook needs them.
+// Gives the stats of `rows` rows from `first_row` on. A signed search finds the lowest and highest
+// values too, which takes longer. Asymmetric codebooks, offsets and signed scales need them.
 fpg_status fpg_find_amax_of_rows(const fpg_thread_pool *pool, const fpg_weight *weight,
                                  int64_t first_row, int64_t rows, bool is_signed,
                                  fpg_amax_stats *stats);

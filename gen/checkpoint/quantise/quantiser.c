@@ -1,19 +1,19 @@
 // The weight is cast in tiles. A tile holds whole blocks, so fpg_cast finds block scales by itself.
-// A scale that spans several tiles is found first, and given to each cast:
+// A scale that spans several tiles is found first (large_blocks.h), and given to each cast:
 //
-//     per-tensor scale, or a second-level tensor scale    an amax pass over the weight
-//     per-tensor scale in a stack of experts              an amax pass over each matrix
-//     per-row scale, with rows longer than a tile         an amax pass over each stripe
+//     per-tensor scale, or a second-level tensor scale    a pass over the weight
+//     per-tensor scale in a stack of experts              a pass over each matrix
+//     per-row scale, with rows longer than a tile         a pass over each stripe
 //
 // A stripe is one thread's unit of work. In the last case it is a full row of tiles, and otherwise
 // it is one tile.
 #include "checkpoint/quantise/quantiser.h"
 
-#include <math.h>
 #include <string.h>
 
 #include <xxhash.h>
 
+#include "checkpoint/quantise/large_blocks.h"
 #include "checkpoint/quantise/transcode.h"
 #include "fpgen/kernels/params/kernel_params.h"
 
@@ -22,15 +22,14 @@ typedef struct {
     fpg_rect size;
     int64_t first_row, rows; // of the current matrix
     fpg_transcoding transcoding;
-    bool has_long_rows;        // each row has one scale, and spans several tiles
-    uint32_t per_tensor_scale; // the encoded scale, for `block: tensor`
+    bool has_long_rows;    // each row has one scale, and spans several tiles
+    uint64_t matrix_entry; // the encoded scale and any offset, for `block: tensor`
 } plan;
 
 typedef struct {
     fpg_loader loader;
     uint8_t *words, *scales;
-    float *floats; // these two are for long rows
-    fpg_amax_stats *row_stats;
+    fpg_row_scanner scanner; // for long rows
 } worker;
 
 fpg_status fpg_check_streamable(const fpg_format *format) {
@@ -46,49 +45,14 @@ static worker worker_in(const plan *p, fpg_arena *arena) {
     w.words = fpg_arena_take(arena, p->size.rows * fpg_row_bytes(format, p->size.columns));
     w.scales = fpg_arena_take(arena, fpg_scale_bytes(format, p->size.rows, p->size.columns));
     if (p->has_long_rows) {
-        w.floats = fpg_arena_take(arena, p->size.rows * p->size.columns * 4);
-        w.row_stats = fpg_arena_take(arena, p->size.rows * (int64_t)sizeof *w.row_stats);
+        w.scanner = fpg_row_scanner_for(p->size, arena);
     }
     return w;
-}
-
-// Computes a scale as the format's rule would, by casting three values that have the same amax,
-// minimum and finiteness as the real ones. `word` gets the encoded scale.
-static fpg_status scale_for(const fpg_format *format, const fpg_amax_stats *stats,
-                            fpg_given_scales given, float *tensor_scale, void *word) {
-    const float values[] = {format->rule.short_end ? stats->highest : stats->largest, stats->lowest,
-                            stats->has_nonfinite ? NAN : 0};
-    uint32_t words[FPG_COUNT(values)];
-    uint32_t scales[FPG_COUNT(values)] = {0};
-    const fpg_tensor from = fpg_matrix(FPG_CPU, values, fpg_f32(), 1, FPG_COUNT(values));
-    fpg_tensor to = fpg_scaled_matrix(FPG_CPU, words, scales, format, 1, FPG_COUNT(values));
-    to.scale = format->rule.has_tensor_scale ? tensor_scale : NULL;
-    FPG_TRY(fpg_cast(&from, &to,
-                     &(fpg_cast_options){.size = sizeof(fpg_cast_options), .given_scales = given}));
-    memcpy(word, scales, (size_t)fpg_storage_bits(fpg_scale_of(format)) / 8);
-    return FPG_OK;
 }
 
 static fpg_rect tile_of(const plan *p, fpg_rect stripe, int64_t column) {
     return (fpg_rect){stripe.row, column, stripe.rows,
                       fpg_smaller(p->size.columns, stripe.column + stripe.columns - column)};
-}
-
-static fpg_status find_row_scales(const plan *p, const worker *w, fpg_rect stripe) {
-    const int64_t word_bytes = fpg_storage_bits(fpg_scale_of(p->q->format)) / 8;
-    memset(w->row_stats, 0, (size_t)stripe.rows * sizeof *w->row_stats);
-    for (int64_t column = 0; column < stripe.columns; column += p->size.columns) {
-        const fpg_rect tile = tile_of(p, stripe, column);
-        FPG_TRY(fpg_load_floats(&w->loader, tile, w->floats, NULL));
-        for (int64_t row = 0; row < tile.rows; row++) {
-            fpg_update_amax(&w->row_stats[row], w->floats + row * tile.columns, tile.columns);
-        }
-    }
-    for (int64_t row = 0; row < stripe.rows; row++) {
-        FPG_TRY(scale_for(p->q->format, &w->row_stats[row], FPG_GIVEN_TENSOR_SCALE,
-                          &p->q->tensor_scale, w->scales + row * word_bytes));
-    }
-    return FPG_OK;
 }
 
 // Stochastic rounding takes an element's random bits from its index in the whole weight. In a tile
@@ -154,9 +118,11 @@ static fpg_status round_stripe(const void *context, fpg_arena arena, fpg_rect st
     fpg_weight_quantiser *q = p->q;
     const worker w = worker_in(p, &arena);
     stripe.row += p->first_row;
-    FPG_TRY(p->has_long_rows ? find_row_scales(p, &w, stripe) : FPG_OK);
+    FPG_TRY(p->has_long_rows ? fpg_choose_row_scales(&w.scanner, &w.loader, stripe, q->format,
+                                                     q->tensor_scale, w.scales)
+                             : FPG_OK);
     if (fpg_is_scaled(q->format) && !q->format->rule.block_rows) {
-        memcpy(w.scales, &p->per_tensor_scale, sizeof p->per_tensor_scale);
+        memcpy(w.scales, &p->matrix_entry, sizeof p->matrix_entry);
     }
     for (int64_t column = stripe.column; column < stripe.column + stripe.columns;
          column += p->size.columns) {
@@ -176,36 +142,29 @@ static fpg_status round_stripe(const void *context, fpg_arena arena, fpg_rect st
     return FPG_OK;
 }
 
-static fpg_status find_tensor_scales(const fpg_thread_pool *pool, plan *p) {
+static fpg_status find_tensor_scale(const fpg_thread_pool *pool, const plan *p) {
     fpg_weight_quantiser *q = p->q;
     q->tensor_scale = 1;
     if (p->transcoding.element) {
         FPG_TRY(fpg_load_tensor_scale(q->weight, &q->tensor_scale));
         q->tensor_scale = q->weight->divides ? 1 / q->tensor_scale : q->tensor_scale;
-    } else if (q->format->rule.has_tensor_scale ||
-               (fpg_is_scaled(q->format) && !q->format->rule.block_rows)) {
-        if (q->format->rule.short_end) { // an asymmetric codebook needs the signed extremes
-            *q->stats = (fpg_amax_stats){0};
-            FPG_TRY(fpg_find_amax_of_rows(pool, q->weight, 0, q->weight->rows, true, q->stats));
-        }
-        FPG_TRY(fpg_find_amax(pool, q->weight, q->stats));
-        FPG_TRY(
-            scale_for(q->format, q->stats, FPG_GIVEN_NONE, &q->tensor_scale, &p->per_tensor_scale));
+        return FPG_OK;
     }
-    return FPG_OK;
+    return q->format->rule.has_tensor_scale
+               ? fpg_choose_tensor_scale(pool, q->weight, q->format, q->stats, &q->tensor_scale)
+               : FPG_OK;
 }
 
 // Under `block: tensor`, each matrix of a stack has a scale of its own.
 static fpg_status find_matrix_scale(const fpg_thread_pool *pool, plan *p) {
-    fpg_weight_quantiser *q = p->q;
-    fpg_amax_stats stats = {0};
-    if (!fpg_is_scaled(q->format) || q->format->rule.block_rows || p->transcoding.element ||
-        p->rows == q->weight->rows) {
+    const fpg_weight_quantiser *q = p->q;
+    if (!fpg_is_scaled(q->format) || q->format->rule.block_rows || p->transcoding.element) {
         return FPG_OK;
     }
-    FPG_TRY(fpg_find_amax_of_rows(pool, q->weight, p->first_row, p->rows,
-                                  q->format->rule.short_end != 0, &stats));
-    return scale_for(q->format, &stats, FPG_GIVEN_NONE, &q->tensor_scale, &p->per_tensor_scale);
+    fpg_amax_stats own = {0};
+    const fpg_rect matrix = {p->first_row, 0, p->rows, q->weight->columns};
+    return fpg_choose_matrix_scale(pool, q->weight, matrix, q->format,
+                                   p->rows == q->weight->rows ? q->stats : &own, &p->matrix_entry);
 }
 
 static fpg_status round_matrices(const fpg_thread_pool *pool, plan *p) {
@@ -246,6 +205,11 @@ fpg_status fpg_quantise_weight(const fpg_thread_pool *pool, fpg_weight_quantiser
     quantiser->modes.seed =
         XXH64(weight->entry.name, strlen(weight->entry.name), quantiser->modes.seed);
     FPG_TRY(fpg_check_streamable(quantiser->format));
-    FPG_TRY(find_tensor_scales(pool, &p));
+    if (fpg_is_scaled(quantiser->format)) {
+        FPG_TRY(fpg_format_with_rule(quantiser->format, quantiser->modes.scale_rule,
+                                     &quantiser->format));
+    }
+    quantiser->modes.scale_rule = FPG_SCALE_DEFAULT;
+    FPG_TRY(find_tensor_scale(pool, &p));
     return weight->rows * weight->columns > 0 ? round_matrices(pool, &p) : FPG_OK;
 }

@@ -14,12 +14,12 @@ typedef struct fpg_quantised_rect {
 
 typedef struct fpg_weight_quantiser {
     const fpg_weight *weight;
-    const fpg_format *format;
-    fpg_cast_options modes; // the rounding, saturation and seed
-    fpg_amax_stats *stats;  // the weight's; filled in if the format needs them and they are unknown
-    int64_t matrix_rows;    // if this is not 0, blocks restart after this many rows
-    bool must_round;        // never transcode
-    bool wants_tiles;       // use square tiles instead of full rows, for a transposed output
+    const fpg_format *format; // it is replaced by its variant with the rule of `modes`
+    fpg_cast_options modes;   // the rounding, saturation, seed, and any scales' rule
+    fpg_amax_stats *stats; // the weight's; filled in if the format needs them and they are unknown
+    int64_t matrix_rows;   // if this is not 0, blocks restart after this many rows
+    bool must_round;       // never transcode
+    bool wants_tiles;      // use square tiles instead of full rows, for a transposed output
 
     // Called from several threads with each finished rectangle.
     fpg_status (*visit)(void *context, const fpg_quantised_rect *rect);

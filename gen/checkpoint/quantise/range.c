@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     edge low, high;
     double least; // the least positive value
+    double span;  // the most by which two values of a block may differ, or 0 if the edges say it
 } format_bounds;
 
 static bool always_saturates(const fpg_description *d) {
@@ -43,7 +44,7 @@ static format_bounds bounds_of_element(const fpg_description *d, bool is_scaled)
     if (d->kind == FPG_FORMAT_TABLE) {
         const double bottom = fpg_code_value(d, 0);
         return (format_bounds){edge_at(d, bottom, bottom - fpg_code_value(d, 1), true),
-                               edge_at(d, top, top - fpg_code_value(d, last - 1), true), least};
+                               edge_at(d, top, top - fpg_code_value(d, last - 1), true), least, 0};
     }
     const double step =
         ldexp(1, d->kind == FPG_FORMAT_INT ? -fpg_fraction_bits(d) : ilogb(top) - d->mantissa_bits);
@@ -52,7 +53,7 @@ static format_bounds bounds_of_element(const fpg_description *d, bool is_scaled)
     return (format_bounds){d->is_signed
                                ? edge_at(d, bottom, -step, saturates)
                                : edge_at(d, 0, has_zero ? -least : -0.0, saturates || !has_zero),
-                           edge_at(d, top, step, saturates), least};
+                           edge_at(d, top, step, saturates), least, 0};
 }
 
 // Scales and scaled values are computed in f32, so neither can pass f32's range.
@@ -60,6 +61,40 @@ static edge scale_edge(edge e, double scale) {
     const double limit = ldexp(2 - FLT_EPSILON / 2, FLT_MAX_EXP - 1);
     return (edge){copysign(fmin(fabs(e.value) * scale, FLT_MAX), e.value),
                   copysign(fmin(fabs(e.limit) * scale, limit), e.limit)};
+}
+
+static edge moved_edge(edge e, double distance) {
+    return (edge){e.value + distance, e.limit + distance};
+}
+
+static edge mirrored_edge(edge e) {
+    return (edge){-e.value, -e.limit};
+}
+
+// Widens an element's bounds by what a block's zero point or negative scale can reach.
+static format_bounds before_scaling(const fpg_format *format, format_bounds r) {
+    if (format->rule.is_zero_point) {
+        const format_bounds z = bounds_of_element(&fpg_offset_of(format)->description, true);
+        r.low = moved_edge(r.low, -z.high.value);
+        r.high = moved_edge(r.high, -z.low.value);
+    }
+    // An element of one sign gains nothing, since a block may hold values of both.
+    if (format->rule.has_signed_scale && r.low.value < 0 && r.high.value > 0) {
+        r.high = r.high.value > -r.low.value ? r.high : mirrored_edge(r.low);
+        r.low = mirrored_edge(r.high);
+    }
+    return r;
+}
+
+// Widens the scaled bounds by what a block's offset can reach.
+static format_bounds after_scaling(const fpg_format *format, format_bounds r) {
+    if (format->rule.has_offset && !format->rule.is_zero_point) {
+        const format_bounds m = bounds_of_element(&fpg_offset_of(format)->description, true);
+        const double tensor_scale = format->rule.has_tensor_scale ? FLT_MAX : 1;
+        r.low = scale_edge(moved_edge(r.low, m.low.value * tensor_scale), 1);
+        r.high = scale_edge(moved_edge(r.high, m.high.value * tensor_scale), 1);
+    }
+    return r;
 }
 
 static format_bounds bounds_of(const fpg_format *format) {
@@ -76,10 +111,12 @@ static format_bounds bounds_of(const fpg_format *format) {
         r.low.limit = r.low.value < 0 ? -r.high.limit : r.low.limit;
     }
     const double least = fmax(fpg_min_positive(scale), FLT_MIN / 2);
-    return (format_bounds){
-        r.low.value < 0 ? scale_edge(r.low, max_scale) : (edge){0, -DBL_TRUE_MIN},
-        r.high.value > 0 ? scale_edge(r.high, max_scale) : (edge){0, DBL_TRUE_MIN},
-        fmax(r.least * least * (has_tensor_scale ? FLT_MIN : 1), FLT_TRUE_MIN)};
+    r.least = fmax(r.least * least * (has_tensor_scale ? FLT_MIN : 1), FLT_TRUE_MIN);
+    r.span = format->rule.has_offset ? (r.high.value - r.low.value) * max_scale : 0;
+    r = before_scaling(format, r);
+    r.low = r.low.value < 0 ? scale_edge(r.low, max_scale) : (edge){0, -DBL_TRUE_MIN};
+    r.high = r.high.value > 0 ? scale_edge(r.high, max_scale) : (edge){0, DBL_TRUE_MIN};
+    return after_scaling(format, r);
 }
 
 // Returns "NaN" or "Inf" if the tensor holds one that the format would lose, and otherwise NULL.
@@ -113,6 +150,11 @@ fpg_range_fault fpg_check_range(const fpg_format *format, const fpg_value_range 
     if (range->lowest < 0 && range->lowest <= r.low.limit) {
         snprintf(cause, cause_bytes, "it holds %g, and the lowest value of %s is %g", range->lowest,
                  name, r.low.value);
+        return FPG_RANGE_CLIPPED;
+    }
+    if (r.span > 0 && range->highest - range->lowest > r.span) {
+        snprintf(cause, cause_bytes, "it holds %g and %g, and a block of %s spans at most %g",
+                 range->lowest, range->highest, name, r.span);
         return FPG_RANGE_CLIPPED;
     }
     if (range->rms > 0 && range->rms < r.least) {

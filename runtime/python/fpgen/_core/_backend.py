@@ -104,7 +104,9 @@ class Backend:
         device = source.codes.device if type(source) is PackedOperand else source.device
         scratch = None
         if format is not None and format.scale is not None:
-            if given is not None:  # the runtime's one-pass fake quantisation picks its own scales
+            # The runtime's one-pass fake quantisation picks its own scales, and has room for only
+            # four bytes of them in each matrix.
+            if given is not None or (format._block[0] == WHOLE and format._scale_entry_bytes > 4):
                 packed = self.encode(source, format, options, given)
                 return self.round(packed, None, dtype)
             if library.formats.get(source.dtype) is F64:

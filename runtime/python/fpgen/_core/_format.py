@@ -194,7 +194,9 @@ def from_stored_spec(spec: Any) -> Format:
     """Refuses a part, such as `element`, given as a string, which could make us open any file."""
 
     def stands_alone(keys: Any) -> bool:
-        return isinstance(keys, dict) and all(stands_alone(keys[p]) for p in _PARTS if p in keys)
+        return isinstance(keys, dict) and all(
+            stands_alone(part) for key, part in keys.items() if key.lower() in _PARTS
+        )
 
     if not stands_alone(spec):
         raise ValueError(f"a stored format must be a whole spec, not {spec!r:.80}")
