@@ -62,6 +62,31 @@ TEST(clipping_is_judged_under_each_scale) {
     fpg_close_thread_pool(&d.pool);
 }
 
+TEST(clipping_is_judged_under_offsets_and_negative_scales) {
+    // The scale is -1, so the range is -7 to 8.
+    const float lopsided[] = {8, -7.5f, -7, 0.25f};
+    // The zero point rounds from 2.25 to 2, so the range is -2 to 13.
+    const float around_zero[] = {-2.25f, 12.75f, 0.25f, 1};
+    const float far_away[] = {100, 130, 102.5f, 104};
+    const struct {
+        const char *name;
+        const float *values;
+        int64_t clipped, flushed;
+        double noise;
+    } cases[] = {{"q4_0", lopsided, 1, 1, 0.3125},
+                 {"uint4_group", around_zero, 1, 1, 0.1875},
+                 {"q4_1", far_away, 0, 0, 0.25}};
+    for (size_t i = 0; i < FPG_COUNT(cases); i++) {
+        data d;
+        open_data(cases[i].values, 1, 4, &d);
+        const fpg_errors e = errors_in(&d, shipped(cases[i].name));
+        assert_int_equal(e.clipped, cases[i].clipped);
+        assert_int_equal(e.flushed, cases[i].flushed);
+        assert_true(e.noise == cases[i].noise && e.bytes == (i ? 2 + 4 : 2 + 2));
+        fpg_close_thread_pool(&d.pool);
+    }
+}
+
 TEST(sums_equal_those_of_one_cast_on_any_threads) {
     const int64_t rows = 300;
     const int64_t columns = 1001;
@@ -141,6 +166,7 @@ TEST(the_search_finds_the_format_that_made_the_data) {
 
 int main(void) {
     RUN_TESTS(CASE(each_figure_is_as_defined), CASE(clipping_is_judged_under_each_scale),
+              CASE(clipping_is_judged_under_offsets_and_negative_scales),
               CASE(sums_equal_those_of_one_cast_on_any_threads),
               CASE(every_candidate_is_ranked_by_its_true_error),
               CASE(the_search_finds_the_format_that_made_the_data));

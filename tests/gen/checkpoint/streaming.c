@@ -18,6 +18,8 @@ typedef struct {
     request how;
     float *values;
     bool is_fortran;
+    bool is_finite; // or else one value may be NaN or Inf
+    float shift;    // is added to every value
 } trial;
 
 // The shapes are small and ragged, or several rectangles tall, or have rows longer than one
@@ -82,7 +84,10 @@ static void check_values(const trial *t, const fpg_tensor *whole, bool divides) 
 static void check(trial *t, uint64_t *state) {
     const int64_t count = t->rows * t->columns;
     t->values = random_weights(count, state);
-    if (below(state, 4) == 0) {
+    for (int64_t i = 0; t->shift != 0 && i < count; i++) {
+        t->values[i] += t->shift;
+    }
+    if (!t->is_finite && below(state, 4) == 0) {
         t->values[below(state, (uint64_t)count)] = below(state, 2) ? NAN : -INFINITY;
     }
     t->how.takes_any_value = true;
@@ -168,6 +173,38 @@ TEST(an_asymmetric_table_under_scales_that_span_tiles) {
     }
 }
 
+// Rows are longer than a tile, or in Fortran order cross many. The values of a block with an offset
+// may lie far from zero.
+TEST(offsets_signs_and_rules_under_scales_that_span_tiles) {
+    const fpg_format *half = shipped("fp16");
+    const fpg_format *uint4 = fpg_element_of(shipped("q4_1"));
+    const struct {
+        fpg_scaled_spec spec;
+        fpg_scale_rule rule;
+        float shift;
+    } kinds[] = {
+        {{.element = uint4, .scale = fpg_f32(), .offset = half}, FPG_SCALE_DEFAULT, 900},
+        {{.element = uint4, .scale = half, .zero_point = uint4}, FPG_SCALE_SEARCH, 0},
+        {{.element = shipped("int4"), .scale = half, .signed_scale = true}, FPG_SCALE_DEFAULT, 0},
+        {{.element = shipped("int4"), .scale = half, .signed_scale = true}, FPG_SCALE_DEFAULT, 900},
+        {{.element = fpg_element_of(shipped("ternary")), .scale = half}, FPG_SCALE_MEAN, 0},
+        {{.element = shipped("e2m1"), .scale = shipped("e4m3")}, FPG_SCALE_SEARCH, 0},
+    };
+    uint64_t state = 4;
+    for (size_t i = 0; i < 4 * FPG_COUNT(kinds); i++) {
+        fpg_scaled_spec spec = kinds[i / 4].spec;
+        const bool is_fortran = i % 2;
+        spec.block_rows = i % 4 < 2 ? 1 : FPG_WHOLE;
+        spec.block_columns = FPG_WHOLE;
+        spec.tensor_scale = i % 4 == 1;
+        trial t = {scaled_of(spec),           is_fortran ? 520 : 2,
+                   is_fortran ? 300 : 131200, .how.modes.scale_rule = kinds[i / 4].rule,
+                   .is_fortran = is_fortran,  .shift = kinds[i / 4].shift,
+                   .is_finite = true};
+        check(&t, &state);
+    }
+}
+
 TEST(doubles_round_once) {
     const double near_ties[] = {1 + 0x1p-8 + 0x1p-40, 1 + 0x3p-8 - 0x1p-40};
     WRITE("in.safetensors", TENSOR("w", "F64", "[1,2]", near_ties));
@@ -181,5 +218,6 @@ int main(int argc, char **argv) {
     enter_scratch();
     RUN_TESTS(CASE(every_shipped_format), CASE(random_formats),
               CASE(tall_blocks_in_rows_too_long_for_one_tile),
-              CASE(an_asymmetric_table_under_scales_that_span_tiles), CASE(doubles_round_once));
+              CASE(an_asymmetric_table_under_scales_that_span_tiles),
+              CASE(offsets_signs_and_rules_under_scales_that_span_tiles), CASE(doubles_round_once));
 }

@@ -34,6 +34,22 @@ for range in 1:1 2:1 1 1: :1 0:inf nan:1 0:1x; do
     expect 2 "--range takes two rising numbers" analyze --range $range
 done
 
+echo "--scale-rule"
+snr() {
+    "$fpgen" analyze --range -1:3 --csv --formats "$@" | tail -1 | cut -d, -f6
+}
+for format in mxfp4 q4_1 uint4_group; do
+    awk -v searched="$(snr $format --scale-rule search)" -v plain="$(snr $format)" 'BEGIN { exit !(searched > plain) }'
+done
+[[ $(snr e4m3 --scale-rule search) == "$(snr e4m3)" ]]
+expect 1 "even" analyze m.safetensors --formats q8_0 --scale-rule even
+expect 2 "--scale-rule takes one of" analyze m.safetensors --scale-rule best
+expect 2 "takes no --scale-rule" analyze m.safetensors --search 4 --scale-rule search
+expect 0 "to nvfp4, in the compressed-tensors layout" convert m.safetensors o.safetensors --to nvfp4 --scale-rule search
+expect 0 "to e2m1_per_row" convert m.safetensors o.safetensors --to e2m1 --scale row --scale-rule search
+expect 1 "e2m1 has no scales for --scale-rule" convert m.safetensors o.safetensors --to e2m1 --scale-rule search
+expect 1 "even" convert m.safetensors o.safetensors --to q8_0 --scale-rule even --dry-run
+
 echo "A search writes a spec that gives the same figures"
 for scale in "" "--scale=2"; do
     winner=$("$fpgen" analyze m.safetensors --search 5 $scale --summary --csv | sed -n 2p | cut -d, -f4-)
@@ -49,7 +65,7 @@ expect 2 "from 2 to 24" analyze m.safetensors --search 32
 echo "Plots hold only finite numbers"
 safetensors zeros.safetensors "{$(entry a 1,2 0 4)}" '\0\0\0\0'
 for input in m.safetensors zeros.safetensors --range=-10:10 --range=0:1e-44 --range=-3e38:3e38; do
-    expect 0 "" analyze $input --formats fp32,e5m2,mxfp4,nf4 --plot p.svg
+    expect 0 "" analyze $input --formats fp32,e5m2,mxfp4,nf4,q4_0,q4_1 --plot p.svg
     grep -q '>mxfp4' p.svg
     [[ $(grep -ciwE 'nan|inf' p.svg) == 0 ]]
 done
@@ -101,6 +117,7 @@ out_of_range "it holds 1e+300" huge --to fp32
 out_of_range "it holds 1e+300" huge --to fp8_row
 out_of_range "an RMS of 1e-300" tiny --to fp32
 out_of_range "it holds 5.99654e+06" large --to int4_group
+out_of_range "it holds 5.99654e+06" large --to q4_1
 out_of_range "an RMS of 0.02" small --to int8
 out_of_range "it holds NaN, which would spoil its block" nan --to mxfp4
 expect 0 "Converted 1" convert nan.safetensors o.safetensors --to fp16

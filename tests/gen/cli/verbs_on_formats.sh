@@ -12,6 +12,9 @@ expect 0 '"tensor_core": "e4m3"' info mine.yaml --json
 expect 0 '"weights_bytes": 3718750000,' info mxfp4 --params 7e9 --json
 expect 0 "126 GB" info bf16 --params 7B
 expect 0 "nvfp4,4,4.5," info --csv
+expect 0 '"bits_per_element": 4.25, "layout": "uint4"' info uint4_group --json
+expect 0 '"scales": "fp16 and fp16 offset per 32"' info q4_1 --json
+expect 0 '"signed_scale": true' info iq4_nl --json
 expect 1 "did you mean \`e4m3\`" info e4m33
 expect 2 "--params takes a count" info --params -1
 
@@ -29,6 +32,14 @@ expect 0 '"code": "0x7f"' show e4m3 1e9 --saturation false --json
 expect 0 '"value": 96.0' show mxfp4 100 1 --json
 # As a double this is a tie, which would go down to the even code.
 expect 0 '"code": "0x3c01"' show fp16 1.00048828125000000000000001 --json
+expect 0 '"scale": 1.0, "zero_point": 3.0,' show uint4_group -3 12 --json
+expect 0 "over the scale, plus the zero point, it is 4.25" show uint4_group -3 1.25 12
+expect 0 '"below": 102.0, "below_code": "0x1", "above": 104.0' show q4_1 100 102.5 130 --json
+expect 0 "less the offset, over the scale, it is 1.25" show q4_1 100 102.5 130
+# The scale is -2, so the larger value has the lower code.
+expect 0 '"below": 2.0, "below_code": "0x7", "above": 4.0, "above_code": "0x6"' show q4_0 16 2.5 --json
+expect 0 '"value": 8.0' show mxfp4 7.5 --scale-rule round_up --json
+expect 1 "even" show q8_0 1 --scale-rule even
 expect 1 "0x100" show e4m3 0x100
 expect 1 "3,14" show e4m3 3,14
 
@@ -37,6 +48,8 @@ expect 0 "midpoint,0x40200000,2.5,,0x4,2" vectors e2m1 --csv
 expect 0 "midpoint,0x40200000,2.5,,0x5,3" vectors e2m1 --csv --rounding nearest_away
 expect 0 "3_40200000_4" vectors mxfp4 --hex
 expect 0 '"kind": "decode"' vectors mine.yaml --json
+expect 0 "decode,0xc1000000,-8,,0x0,-8" vectors q4_0 --csv
+expect 0 "midpoint,0x41680000,14.5,,0xe,14" vectors uint4_group --csv
 expect 1 "24" vectors fp32
 expect 2 "--rounding takes one of" vectors e2m1 --rounding nearest
 "$fpgen" vectors e2m1 --hex >e2m1.hex

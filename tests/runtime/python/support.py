@@ -19,6 +19,30 @@ INVENTED = fpgen.Format(
     scale="bf16",
     block=24,
 )
+# Between them: words of each size, either part the wider, tall blocks, and a tensor scale.
+WITH_OFFSETS = [
+    fpgen.Format("q4_1"),
+    fpgen.Format("uint4_group"),
+    *(
+        fpgen.Format(kind="scaled", name=name, **keys)
+        for name, keys in {
+            "tall": {"element": "e2m1", "scale": "e8m0", "offset": "e4m3", "block": [4, 24]},
+            "wide": {
+                "element": "int4",
+                "scale": "e4m3",
+                "offset": "fp32",
+                "block": 16,
+                "tensor_scale": True,
+            },
+            "whole": {"element": "int8", "scale": "fp32", "zero_point": "bf16", "block": "tensor"},
+        }.items()
+    ),
+]
+
+
+def offsets_of(x):
+    """Returns the keyword that gives the zero points or offsets of a Packed or Scales, if any."""
+    return {name: part for name in ("zero_points", "offsets") if (part := getattr(x, name))}
 
 
 def case(*arguments, is_default):

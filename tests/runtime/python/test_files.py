@@ -12,7 +12,7 @@ import torch
 
 import fpgen
 from fpgen.torch import pack_linears
-from support import INVENTED, SHIPPED, assert_same, normal, run_command
+from support import INVENTED, SHIPPED, WITH_OFFSETS, assert_same, normal, run_command
 
 
 def assert_same_packed(found, wanted):
@@ -21,7 +21,9 @@ def assert_same_packed(found, wanted):
     assert_same(*(fpgen.decode(each, np.float64) for each in (found, wanted)))
 
 
-@pytest.mark.parametrize("format", [*SHIPPED, INVENTED], ids=str)
+@pytest.mark.parametrize(
+    "format", [*SHIPPED, *WITH_OFFSETS[2:], INVENTED], ids=lambda f: fpgen.Format(f).name
+)
 def test_packed_arrays_come_back_and_the_command_reads_them(format, tmp_path):
     shapes = {"vector": (50,), "matrix": (130, 150), "stack": (3, 5, 70), "four": (2, 3, 4, 33)}
     arrays = {name: fpgen.encode(abs(normal(*shape)), format) for name, shape in shapes.items()}
@@ -37,7 +39,9 @@ def test_packed_arrays_come_back_and_the_command_reads_them(format, tmp_path):
         assert_same(values[name], fpgen.decode(wanted))
 
 
-@pytest.mark.parametrize("format", ["mxfp4", "nvfp4", "int8_row", "e4m3", INVENTED], ids=str)
+@pytest.mark.parametrize(
+    "format", ["mxfp4", "nvfp4", "int8_row", "e4m3", "q4_1", INVENTED], ids=str
+)
 @pytest.mark.parametrize("shape", [(), (0,), (0, 5), (5, 0), (0, 3, 4), (1, 1)])
 def test_small_shapes(format, shape, tmp_path):
     wanted = fpgen.encode(np.ones(shape, np.float32), format)
@@ -77,7 +81,7 @@ def test_each_library_gets_its_own_types(tmp_path):
     assert_same(fpgen.decode(numpys["b"]), arrays["b"].float().numpy())
 
 
-@pytest.mark.parametrize("format", ["fp8_row", "fp8_block", "mxfp4", "nvfp4", "nf4"])
+@pytest.mark.parametrize("format", ["fp8_row", "fp8_block", "mxfp4", "nvfp4", "nf4", "q4_1"])
 def test_it_loads_what_the_command_wrote(format, tmp_path):
     source, packed, decoded = (tmp_path / f"{name}.safetensors" for name in "abc")
     weights = {"layer.weight": normal(130, 256), "mlp.experts.up": normal(3, 50, 64)}

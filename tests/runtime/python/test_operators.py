@@ -159,6 +159,7 @@ def test_pytorchs_own_checks_pass_on_every_operator():
     with Recorder():
         everything(tensor(2, 3, 70), tensor(9, 70, seed=1))
         calibrated(tensor(3, 70))
+        fpgen.round(tensor(3, 70), "q4_1", scale_rule="search", importance=torch.ones(70))
         layer = fpgen.torch.Linear(70, 9, policy="mxfp4")
         layer(tensor(3, 70)).sum().backward()
     assert len({operator for operator, _ in calls}) == 4

@@ -11,7 +11,7 @@ import torch
 
 import fpgen
 from fpgen import Packed
-from support import SHIPPED, assert_same, normal
+from support import SHIPPED, assert_same, normal, offsets_of
 
 
 def test_a_transpose_shares_its_memory():
@@ -37,9 +37,11 @@ def test_a_transpose_shares_its_memory():
 def test_it_is_rebuilt_from_its_parts_and_from_a_pickle(name, adopt):
     for shape in (), (37,), (3, 37), (2, 3, 37), (0, 5):
         t = fpgen.encode(adopt(np.asarray(normal(*shape))), name)
-        rebuilt = Packed(t.data, name, shape, scales=t.scales, tensor_scale=t.tensor_scale)
+        rebuilt = Packed(
+            t.data, name, shape, scales=t.scales, tensor_scale=t.tensor_scale, **offsets_of(t)
+        )
         assert_same(fpgen.decode(rebuilt), fpgen.decode(t))
-        for stored in filter(None, (t, t.scales, t.mT if t.ndim > 1 else None)):
+        for stored in filter(None, (t, t.scales, t.zero_points, t.mT if t.ndim > 1 else None)):
             for again in pickle.loads(pickle.dumps(stored)), copy.deepcopy(stored):
                 assert_same(fpgen.decode(again), fpgen.decode(stored))
 

@@ -9,14 +9,14 @@ import torch
 
 import fpgen
 from fpgen import Format, Packed, Scales
-from support import INVENTED, SCALED, assert_same, normal
+from support import INVENTED, SCALED, WITH_OFFSETS, assert_same, normal, offsets_of
 
 LIBRARIES = pytest.mark.parametrize("adopt", [np.asarray, torch.from_numpy], ids=["numpy", "torch"])
 FOUR_BIT_SCALES = Format(kind="scaled", element="int4", scale="e2m1", block=[2, 8])
 
 
 def bytes_of(packed):
-    parts = packed.data, packed.scales.data, packed.tensor_scale
+    parts = packed.data, packed._operand.scales, packed.tensor_scale
     return packed.shape, [np.asarray(part).tobytes() for part in parts if part is not None]
 
 
@@ -32,7 +32,7 @@ def inputs():
 
 @LIBRARIES
 @pytest.mark.parametrize(
-    "format", [*SCALED, INVENTED, FOUR_BIT_SCALES], ids=lambda f: Format(f).name
+    "format", [*SCALED, *WITH_OFFSETS[2:], INVENTED, FOUR_BIT_SCALES], ids=lambda f: Format(f).name
 )
 def test_unchanged_scales_give_the_bytes_of_a_plain_encode(format, adopt):
     keywords = [{}]
@@ -50,13 +50,16 @@ def test_unchanged_scales_give_the_bytes_of_a_plain_encode(format, adopt):
 
 
 @LIBRARIES
-@pytest.mark.parametrize("format", [*SCALED, FOUR_BIT_SCALES], ids=lambda f: Format(f).name)
+@pytest.mark.parametrize(
+    "format", [*SCALED, *WITH_OFFSETS[2:], FOUR_BIT_SCALES], ids=lambda f: Format(f).name
+)
 def test_scales_survive_being_floats_or_a_pickle(format, adopt):
     x = adopt(normal(2, 5, 70))
     scales, wanted = fpgen.choose_scales(x, format), fpgen.encode(x, format)
+    floats = {name: fpgen.decode(part) for name, part in offsets_of(scales).items()}
     for again in (
-        Scales(format, fpgen.decode(scales.blocks), scales.tensor_scale),
-        Scales(wanted.format, wanted.scales, wanted.tensor_scale),
+        Scales(format, fpgen.decode(scales.blocks), scales.tensor_scale, **floats),
+        Scales(wanted.format, wanted.scales, wanted.tensor_scale, **offsets_of(wanted)),
         pickle.loads(pickle.dumps(scales)),
         copy.deepcopy(scales),
     ):

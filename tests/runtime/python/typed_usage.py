@@ -24,4 +24,8 @@ scales = assert_type(fpgen.choose_scales(tensor, "mxfp4"), fpgen.Scales[torch.Te
 scales.blocks = assert_type(fpgen.decode(scales.blocks), torch.Tensor) * 2
 assert_type(fpgen.encode(tensor, "mxfp4", scales=scales), fpgen.Packed[torch.Tensor])
 assert_type(fpgen.round([1], "mxfp4", scales=fpgen.choose_scales([1], "mxfp4")), NDArray[Any])
+assert_type(fpgen.round(tensor, "q4_1", scale_rule="search", importance=tensor[0]), torch.Tensor)
+assert_type(packed.zero_points, fpgen.Packed[torch.Tensor] | None)
+scales.offsets = tensor
+fpgen.choose_scales(tensor, "mxfp4", scale_rule="best")  # type: ignore[call-overload]
 fpgen.round(tensor, "e4m3", rounding="sideways")  # type: ignore[call-overload]
