@@ -17,8 +17,9 @@ static bool find_source_type(const fpg_format *from, fpg_source_type *type) {
 }
 
 static bool only_quantises_rows(const fpg_cast_call *call) {
-    return fpg_finds_block_scales(call) && call->scaled->rule.block_rows == 1 && !call->through &&
-           !call->scales_only && !call->from_scaled && !call->params.source.quant.tensor_scale &&
+    return fpg_finds_block_scales(call) && call->scaled->rule.block_rows == 1 &&
+           !call->scaled->rule.needs_range && !call->through && !call->scales_only &&
+           !call->from_scaled && !call->params.source.quant.tensor_scale &&
            !call->params.source.transposed;
 }
 

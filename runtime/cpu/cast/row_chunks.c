@@ -7,35 +7,77 @@ fpg_blocks fpg_blocks_in_chunk(uint32_t length, int64_t column, int64_t count) {
                   : (fpg_blocks){(size_t)count, (size_t)count, (size_t)count};
 }
 
-void fpg_factors_from(const fpg_kernels *kernels, const fpg_format *scaled, const uint8_t *words,
-                      const float *tensor_scale, size_t count, uint32_t *factors) {
+FPG_INLINE void copy_each(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride,
+                          size_t bytes, size_t count) {
+    for (int64_t i = 0; i < (int64_t)count; i++) {
+        memcpy(to + i * to_stride, from + i * from_stride, bytes);
+    }
+}
+
+// With a constant size, each copy is one move.
+void fpg_copy_words(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride,
+                    int64_t bytes, size_t count) {
+    if (to_stride == bytes && from_stride == bytes) {
+        memcpy(to, from, count * (size_t)bytes);
+    } else if (bytes == 1) {
+        copy_each(to, to_stride, from, from_stride, 1, count);
+    } else if (bytes == 2) {
+        copy_each(to, to_stride, from, from_stride, 2, count);
+    } else {
+        copy_each(to, to_stride, from, from_stride, 4, count);
+    }
+}
+
+static void decode_words(const fpg_kernels *kernels, const fpg_format *format, const uint8_t *words,
+                         int64_t stride, const float *tensor_scale, size_t count,
+                         uint32_t *floats) {
+    const int64_t bytes = fpg_storage_bits(format) / 8;
+    alignas(64) uint8_t gathered[4 * FPG_ROW_CHUNK];
+    if (count > 1 && stride != bytes) {
+        fpg_copy_words(gathered, bytes, words, stride, bytes, count);
+        words = gathered;
+    }
     const fpg_cpu_ops decoding = {.kernels = kernels,
-                                  .from = fpg_scale_of(scaled),
+                                  .from = format,
                                   .to = fpg_f32(),
                                   .source_scale = fpg_read_scale(tensor_scale)};
-    fpg_convert_elements(&decoding, words, (uint8_t *)factors, (int64_t)count, (fpg_chunk_rng){0});
-    memset(factors + count, 0, FPG_STEP * sizeof *factors);
+    fpg_convert_elements(&decoding, words, (uint8_t *)floats, (int64_t)count, (fpg_chunk_rng){0});
+    memset(floats + count, 0, FPG_STEP * sizeof *floats);
+}
+
+void fpg_factors_from(const fpg_kernels *kernels, const fpg_format *scaled, const uint8_t *words,
+                      const float *tensor_scale, size_t count, uint32_t *factors) {
+    decode_words(kernels, fpg_scale_of(scaled), words, fpg_scale_word_bytes(scaled), tensor_scale,
+                 count, factors);
+}
+
+void fpg_decode_entries(const fpg_kernels *kernels, const fpg_format *scaled,
+                        const uint8_t *entries, int64_t stride, const float *tensor_scale,
+                        size_t count, uint32_t *factors, uint32_t *offsets) {
+    decode_words(kernels, fpg_scale_of(scaled), entries, stride, tensor_scale, count, factors);
+    if (offsets && scaled->rule.has_offset) {
+        decode_words(kernels, fpg_offset_of(scaled), entries + fpg_scale_word_bytes(scaled), stride,
+                     scaled->rule.is_zero_point ? NULL : tensor_scale, count, offsets);
+    }
+}
+
+fpg_blocks fpg_load_entries(const fpg_kernels *kernels, const fpg_format *scaled,
+                            const fpg_block_scales *scales, const float *tensor_scale,
+                            const fpg_row_chunk *chunk, uint32_t *factors, uint32_t *offsets) {
+    const fpg_rule *rule = &scaled->rule;
+    const fpg_blocks blocks = fpg_blocks_in_chunk(
+        rule->block_columns, scales->first_column + chunk->column, chunk->count);
+    const uint8_t *entries = fpg_scale_address(scales, rule->block_rows, rule->block_columns,
+                                               chunk->batch, chunk->row, chunk->column);
+    fpg_decode_entries(kernels, scaled, entries, scales->column_stride, tensor_scale,
+                       fpg_count_blocks(blocks), factors, offsets);
+    return blocks;
 }
 
 fpg_blocks fpg_load_factors(const fpg_kernels *kernels, const fpg_format *scaled,
                             const fpg_block_scales *scales, const float *tensor_scale,
                             const fpg_row_chunk *chunk, uint32_t factors[FPG_ROW_CHUNK_PADDED]) {
-    const fpg_rule *rule = &scaled->rule;
-    const fpg_blocks blocks = fpg_blocks_in_chunk(
-        rule->block_columns, scales->first_column + chunk->column, chunk->count);
-    const size_t count = fpg_count_blocks(blocks);
-    const size_t bytes = (size_t)fpg_scale_word_bytes(scaled);
-    const uint8_t *words = fpg_scale_address(scales, rule->block_rows, rule->block_columns,
-                                             chunk->batch, chunk->row, chunk->column);
-    alignas(64) uint8_t gathered[4 * FPG_ROW_CHUNK];
-    if (count > 1 && scales->column_stride != (int64_t)bytes) {
-        for (size_t i = 0; i < count; i++) {
-            memcpy(gathered + i * bytes, words + (int64_t)i * scales->column_stride, bytes);
-        }
-        words = gathered;
-    }
-    fpg_factors_from(kernels, scaled, words, tensor_scale, count, factors);
-    return blocks;
+    return fpg_load_entries(kernels, scaled, scales, tensor_scale, chunk, factors, NULL);
 }
 
 // Whether a plain multiplication by these factors is right: no product can overflow, and none is
@@ -68,8 +110,16 @@ void fpg_decode_chunk(const fpg_cpu_source *s, const fpg_row_chunk *chunk, uint8
         return;
     }
     alignas(64) uint32_t factors[FPG_ROW_CHUNK_PADDED];
-    const fpg_blocks blocks = fpg_load_factors(s->kernels, call->from_scaled, &view->quant.blocks,
-                                               view->quant.tensor_scale, chunk, factors);
+    alignas(64) uint32_t offsets[FPG_ROW_CHUNK_PADDED];
+    const fpg_rule *rule = &call->from_scaled->rule;
+    const fpg_blocks blocks = fpg_load_entries(s->kernels, call->from_scaled, &view->quant.blocks,
+                                               view->quant.tensor_scale, chunk, factors, offsets);
+    if (rule->has_offset) {
+        decoding.access.streams = false;
+        fpg_convert_elements(&decoding, words, floats, chunk->count, (fpg_chunk_rng){0});
+        s->kernels->from_element_units(rule, floats, blocks, factors, offsets, floats);
+        return;
+    }
     const fpg_block_operation operation = products_are_safe(s, factors, fpg_count_blocks(blocks))
                                               ? FPG_MULTIPLY_UNCHECKED
                                               : FPG_MULTIPLY;

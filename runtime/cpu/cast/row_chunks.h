@@ -30,11 +30,27 @@ static inline size_t fpg_count_blocks(fpg_blocks blocks) {
 void fpg_factors_from(const fpg_kernels *kernels, const fpg_format *scaled, const uint8_t *words,
                       const float *tensor_scale, size_t count, uint32_t *factors);
 
+// Copies `count` words of 1, 2 or 4 bytes between two arrays, which have strides in bytes.
+void fpg_copy_words(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride,
+                    int64_t bytes, size_t count);
+
+// Decodes up to FPG_ROW_CHUNK entries of a matrix of scales, `stride` bytes apart, into factors and
+// into offsets as fpg_applied_offset gives them. `offsets` may be NULL, and is unused if the format
+// has none.
+void fpg_decode_entries(const fpg_kernels *kernels, const fpg_format *scaled,
+                        const uint8_t *entries, int64_t stride, const float *tensor_scale,
+                        size_t count, uint32_t *factors, uint32_t *offsets);
+
 // Loads the factors of the blocks that a chunk of a stored row touches, and returns how those
 // blocks cut the chunk.
 fpg_blocks fpg_load_factors(const fpg_kernels *kernels, const fpg_format *scaled,
                             const fpg_block_scales *scales, const float *tensor_scale,
                             const fpg_row_chunk *chunk, uint32_t factors[FPG_ROW_CHUNK_PADDED]);
+
+// The same, and it also loads any zero points or offsets.
+fpg_blocks fpg_load_entries(const fpg_kernels *kernels, const fpg_format *scaled,
+                            const fpg_block_scales *scales, const float *tensor_scale,
+                            const fpg_row_chunk *chunk, uint32_t *factors, uint32_t *offsets);
 
 typedef struct fpg_cpu_source {
     const fpg_kernels *kernels;
@@ -92,6 +108,15 @@ static inline bool fpg_next_chunk(fpg_chunk_reader *r) {
     r->floats = r->tile_floats + r->rows_read * FPG_TILE * (int64_t)sizeof(float);
     r->rows_read++;
     return true;
+}
+
+// The index, in row-major order among the region's blocks, of the first one that the chunk touches.
+static inline size_t fpg_block_in_region(const fpg_rule *rule, const fpg_chunk_reader *r,
+                                         size_t blocks_across) {
+    const size_t row = (size_t)(r->chunk.row - r->region.row);
+    const size_t column = (size_t)(r->chunk.column - r->region.column);
+    return row / rule->block_rows * blocks_across +
+           (rule->block_columns ? column / rule->block_columns : 0);
 }
 
 // Goes back to the first chunk. A region that is a single tile is not decoded again.

@@ -14,12 +14,15 @@
 //     | block  | block  | block  |  region     or layout (cpu/cast/row_chunks.h).
 //     +--------+--------+--------+ - - - -
 //
+// Rules that need more than a block's amax choose their scales in cpu/cast/range_rules.c.
+//
 // A stage is skipped if the format has no such scales, or if the caller gives them. Two common
 // casts have fast paths: quantising rows does stages 2 and 3 in one fused loop, and dequantising to
 // f32 decodes straight into the destination.
 //
-// A "word" is a scale as it is stored. A block's "factor" is that scale in f32, times the tensor
-// scale. Arrays have FPG_STEP spare entries, because the SIMD loops take that many at a time.
+// A "word" is a scale as it is stored, and an "entry" is that word with any offset's. A block's
+// "factor" is its scale in f32, times the tensor scale. Arrays have FPG_STEP spare entries, because
+// the SIMD loops take that many at a time.
 #include "cpu/cast/scaled.h"
 
 #include <stdalign.h>
@@ -27,13 +30,15 @@
 
 #include "base/fp_environment.h"
 #include "cpu/cast/fast_path.h"
-#include "cpu/cast/row_chunks.h"
+#include "cpu/cast/range_rules.h"
+#include "cpu/kernels/cast_ranges.h"
 #include "fpgen/kernels/numeric/amax_history.h"
 #include "fpgen/kernels/params/cast_grid.h"
 
 enum {
     MAX_REGION_BLOCKS = FPG_TILE * FPG_TILE,
-    TALL_REGION_COLUMNS = 1024 // the width of a region whose blocks span several rows
+    SEARCH_REGION_COLUMNS = 2048, // a search's passes then stay in the L1 cache
+    TALL_REGION_COLUMNS = 1024    // the width of a region whose blocks span several rows
 };
 
 // What all threads of one cast share. Every amax in this file is the bits of a float.
@@ -56,6 +61,7 @@ typedef struct {
     size_t down, across;
     // Each entry is first the block's amax, and then its factor.
     alignas(64) uint32_t factors[MAX_REGION_BLOCKS + FPG_STEP];
+    uint32_t offsets[FPG_RANGES_PADDED];
 } region_blocks;
 
 // Raises the amax of each block that a chunk touches.
@@ -120,6 +126,11 @@ static uint32_t amax_of_batches(const scaled_cast *c, int64_t first, int64_t cou
 
 // A history predicts the matrix's amax. The amax is measured if there is no prediction yet.
 static void choose_matrix_scale(const scaled_cast *c, int64_t batch) {
+    uint8_t *entry = fpg_scale_address(c->scales, 0, 0, batch, 0, 0);
+    if (c->rule->needs_range) {
+        fpg_choose_matrix_by_range(&c->source, c->threads, batch, entry);
+        return;
+    }
     const fpg_amax_history *history = c->call->params.history;
     uint32_t amax[FPG_STEP] = {0};
     if (history) {
@@ -128,7 +139,7 @@ static void choose_matrix_scale(const scaled_cast *c, int64_t batch) {
     if (amax[0] == 0) {
         amax[0] = amax_of_batches(c, batch, 1, !c->rule->marks_nan);
     }
-    apply_scale_rule(c, amax, 1, fpg_scale_address(c->scales, 0, 0, batch, 0, 0));
+    apply_scale_rule(c, amax, 1, entry);
 }
 
 static void choose_per_tensor_scales(const scaled_cast *c) {
@@ -147,18 +158,10 @@ static void choose_per_tensor_scales(const scaled_cast *c) {
 
 // ---- 2. Block scales ----
 
-// Returns the entry of the first block that the reader's chunk touches.
-static uint32_t *factors_of(const fpg_rule *rule, const fpg_chunk_reader *r, region_blocks *b) {
-    const size_t row = (size_t)(r->chunk.row - r->region.row);
-    const size_t column = (size_t)(r->chunk.column - r->region.column);
-    return b->factors + row / rule->block_rows * b->across +
-           (rule->block_columns ? column / rule->block_columns : 0);
-}
-
 static void store_block_scales(const scaled_cast *c, const fpg_region *region,
                                const region_blocks *b, const uint8_t *words) {
     const fpg_block_scales *scales = c->scales;
-    const size_t bytes = (size_t)fpg_scale_word_bytes(c->call->scaled);
+    const size_t bytes = (size_t)fpg_scale_entry_bytes(c->call->scaled);
     const size_t together = scales->column_stride == (int64_t)bytes ? b->across : 1;
     uint8_t *corner = fpg_scale_address(scales, c->rule->block_rows, c->rule->block_columns,
                                         region->batch, region->row, region->column);
@@ -170,24 +173,35 @@ static void store_block_scales(const scaled_cast *c, const fpg_region *region,
     }
 }
 
-static void choose_block_scales(const scaled_cast *c, fpg_chunk_reader *r, region_blocks *b) {
+static void choose_by_amax(const scaled_cast *c, fpg_chunk_reader *r, region_blocks *b,
+                           uint8_t *words) {
     const fpg_rule *rule = c->rule;
-    b->down = (size_t)fpg_blocks_in(r->region.rows, rule->block_rows);
-    b->across = (size_t)fpg_blocks_in(r->region.columns, rule->block_columns);
     const size_t count = b->down * b->across;
     memset(b->factors, 0, (count + FPG_STEP) * sizeof *b->factors);
     while (fpg_next_chunk(r)) {
         raise_block_amax(c, r->floats,
                          fpg_blocks_in_chunk(rule->block_columns, r->chunk.column, r->chunk.count),
-                         !rule->marks_nan, factors_of(rule, r, b));
+                         !rule->marks_nan, b->factors + fpg_block_in_region(rule, r, b->across));
     }
-    alignas(64) uint8_t words[4 * MAX_REGION_BLOCKS];
     apply_scale_rule(c, b->factors, count, words);
+}
+
+static void choose_block_scales(const scaled_cast *c, fpg_chunk_reader *r, region_blocks *b) {
+    const fpg_format *format = c->call->scaled;
+    b->down = (size_t)fpg_blocks_in(r->region.rows, c->rule->block_rows);
+    b->across = (size_t)fpg_blocks_in(r->region.columns, c->rule->block_columns);
+    alignas(64) uint8_t words[4 * MAX_REGION_BLOCKS];
+    if (c->rule->needs_range) {
+        fpg_choose_region_by_range(r, words);
+    } else {
+        choose_by_amax(c, r, b, words);
+    }
     if (!c->call->through) { // fake quantisation stores no block scales
         store_block_scales(c, &r->region, b, words);
     }
     // Elements are divided by the scales as they were stored, after their own rounding.
-    fpg_factors_from(c->kernels, c->call->scaled, words, c->tensor_scale, count, b->factors);
+    fpg_decode_entries(c->kernels, format, words, fpg_scale_entry_bytes(format), c->tensor_scale,
+                       b->down * b->across, b->factors, b->offsets);
 }
 
 // ---- 3. Elements ----
@@ -203,17 +217,31 @@ static void convert_chunk(const scaled_cast *c, const fpg_cpu_ops *ops, const fp
                          fpg_rng_at(&c->call->params, chunk->batch, chunk->row, chunk->column));
 }
 
-static void quantise_chunk(const scaled_cast *c, const fpg_chunk_reader *r, region_blocks *b) {
+// Fake quantisation rounds and decodes, in place.
+static void round_trip(const scaled_cast *c, const fpg_row_chunk *chunk, uint8_t *values) {
+    const fpg_cpu_ops ops = {
+        .kernels = c->kernels, .from = fpg_f32(), .through = c->call->through, .to = fpg_f32()};
+    convert_chunk(c, &ops, chunk, values, values);
+}
+
+static void quantise_with_offsets(const scaled_cast *c, const fpg_chunk_reader *r,
+                                  fpg_blocks blocks, const uint32_t *factors,
+                                  const uint32_t *offsets) {
+    alignas(64) uint8_t values[4 * FPG_ROW_CHUNK];
+    c->kernels->to_element_units(c->rule, r->floats, blocks, factors, offsets, values);
+    if (c->call->through) {
+        round_trip(c, &r->chunk, values);
+        c->kernels->from_element_units(c->rule, values, blocks, factors, offsets, values);
+    }
+    convert_chunk(c, &c->last_ops, &r->chunk, values, destination_of(c->call, &r->chunk));
+}
+
+static void quantise_with_scales(const scaled_cast *c, const fpg_chunk_reader *r, fpg_blocks blocks,
+                                 const uint32_t *factors) {
     const fpg_cast_call *call = c->call;
     const fpg_row_chunk *chunk = &r->chunk;
-    alignas(64) uint32_t loaded[FPG_ROW_CHUNK_PADDED];
     alignas(64) uint32_t divisors[FPG_ROW_CHUNK_PADDED];
     alignas(64) uint8_t values[4 * FPG_ROW_CHUNK];
-    const uint32_t *factors = c->finds_block_scales ? factors_of(c->rule, r, b) : loaded;
-    const fpg_blocks blocks =
-        c->finds_block_scales
-            ? fpg_blocks_in_chunk(c->rule->block_columns, chunk->column, chunk->count)
-            : fpg_load_factors(c->kernels, call->scaled, c->scales, c->tensor_scale, chunk, loaded);
     c->kernels->find_divisors(factors, c->division == FPG_MULTIPLY_UNCHECKED, divisors,
                               fpg_count_blocks(blocks));
     uint8_t *destination = destination_of(call, chunk);
@@ -222,13 +250,33 @@ static void quantise_chunk(const scaled_cast *c, const fpg_chunk_reader *r, regi
         return; // one fused loop has divided and rounded
     }
     c->kernels->scale_blocks(c->division, r->floats, blocks, divisors, values);
-    if (call->through) { // fake quantisation rounds, decodes, and multiplies the scale back in
-        const fpg_cpu_ops round_trip = {
-            .kernels = c->kernels, .from = fpg_f32(), .through = call->through, .to = fpg_f32()};
-        convert_chunk(c, &round_trip, chunk, values, values);
+    if (call->through) {
+        round_trip(c, chunk, values);
         c->kernels->scale_blocks(FPG_MULTIPLY, values, blocks, factors, values);
     }
     convert_chunk(c, &c->last_ops, chunk, values, destination);
+}
+
+static void quantise_chunk(const scaled_cast *c, const fpg_chunk_reader *r, region_blocks *b) {
+    const fpg_rule *rule = c->rule;
+    alignas(64) uint32_t loaded[2][FPG_ROW_CHUNK_PADDED];
+    const uint32_t *factors = loaded[0];
+    const uint32_t *offsets = loaded[1];
+    fpg_blocks blocks;
+    if (c->finds_block_scales) {
+        const size_t first = fpg_block_in_region(rule, r, b->across);
+        blocks = fpg_blocks_in_chunk(rule->block_columns, r->chunk.column, r->chunk.count);
+        factors = b->factors + first;
+        offsets = rule->has_offset ? b->offsets + first : NULL;
+    } else {
+        blocks = fpg_load_entries(c->kernels, c->call->scaled, c->scales, c->tensor_scale,
+                                  &r->chunk, loaded[0], loaded[1]);
+    }
+    if (rule->has_offset) {
+        quantise_with_offsets(c, r, blocks, factors, offsets);
+    } else {
+        quantise_with_scales(c, r, blocks, factors);
+    }
 }
 
 // Returns the region's amax, if the caller asked for it.
@@ -333,9 +381,13 @@ static fpg_shape region_size(const scaled_cast *c) {
     const uint32_t rows = c->rule->block_rows;
     const uint32_t columns = c->rule->block_columns;
     const bool transposes = params->source.transposed;
-    const int64_t width = transposes ? FPG_TILE : rows > 1 ? TALL_REGION_COLUMNS : FPG_ROW_CHUNK;
-    return (fpg_shape){1, transposes ? region_side(rows, FPG_TILE) : rows,
-                       columns ? region_side(columns, width) : params->shape.columns};
+    const int64_t height = transposes ? region_side(rows, FPG_TILE) : rows;
+    int64_t width = c->rule->candidates ? SEARCH_REGION_COLUMNS : FPG_ROW_CHUNK;
+    width = transposes ? FPG_TILE : rows > 1 ? TALL_REGION_COLUMNS : width;
+    if (c->rule->needs_range) {
+        width = fpg_smaller(width, FPG_MAX_RANGES / (height / rows) * columns);
+    }
+    return (fpg_shape){1, height, columns ? region_side(columns, width) : params->shape.columns};
 }
 
 // Fast division may overflow to Inf, which is harmless only if the element saturates: then Inf and

@@ -58,6 +58,11 @@ typedef enum fpg_block_operation {
     FPG_DIVIDE_UNCHECKED
 } fpg_block_operation;
 
+// Applies each block's factor and offset to any count of floats, and may work in place. `offsets`
+// is unused if the rule has none.
+typedef void fpg_offset_loop(const fpg_rule *rule, const uint8_t *from, fpg_blocks blocks,
+                             const uint32_t *factors, const uint32_t *offsets, uint8_t *to);
+
 typedef enum fpg_source_type {
     FPG_SOURCE_F32,
     FPG_SOURCE_BF16,
@@ -107,6 +112,9 @@ typedef struct fpg_kernels {
                        uint32_t *scales, size_t count);
     void (*find_divisors)(const uint32_t *factors, bool inverts, uint32_t *divisors, size_t count);
     uint32_t (*tensor_scale_for)(const fpg_rule *rule, uint32_t amax);
+    // Loops over fpg_unrounded_element and fpg_dequantised, of templates/numeric/offsets.h.
+    fpg_offset_loop *to_element_units, *from_element_units;
+    const struct fpg_range_kernels *ranges; // cast_ranges.h
 
     // The fast paths, which are NULL in the scalar kernels. They need the floating-point mode of
     // fp_mode.h. The first two give the same bits as encode_f32 without an RNG, and as decode.

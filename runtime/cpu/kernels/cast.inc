@@ -16,6 +16,7 @@
 #include "cpu/kernels/cast_arithmetic.inc"
 #include "cpu/kernels/cast_blocks.inc"
 #include "cpu/kernels/cast_packing.inc"
+#include "cpu/kernels/cast_ranges.inc"
 #include "fpgen/kernels/numeric/encode.h"
 #include "fpgen/kernels/numeric/random.h"
 #include "fpgen/kernels/numeric/table_search.h"
@@ -272,6 +273,9 @@ const fpg_kernels FPG_KERNELS = {
     .apply_rule = apply_rule,
     .find_divisors = find_divisors,
     .tensor_scale_for = tensor_scale_for,
+    .to_element_units = to_element_units,
+    .from_element_units = from_element_units,
+    .ranges = &range_kernels,
 #if FPG_LANES > 1
     .encode_fast = encode_fast,
     .decode_fast = decode_fast,

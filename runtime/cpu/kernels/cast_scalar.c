@@ -10,6 +10,7 @@ typedef float fpg_floats;
 typedef uint64_t fpg_u64s;
 
 #define UNROLLED
+#define any_bit(lanes) ((lanes) != 0)
 #define pairwise_max(a, b, round) fpg_max(a, b)
 
 FPG_INLINE fpg_lanes load_8(const uint8_t *from) {
