@@ -28,14 +28,14 @@ typedef struct {
 typedef struct {
     const job *job;
     fpg_tile_rows rows;
-    fpg_column *weights, *errors, *elements;
+    fpg_tile_column *weights, *errors, *elements;
     fpg_grid *grids; // for each block
 } tile;
 
 typedef struct {
     size_t first, count;
     const float *coefficients; // the row of the first column, in `feedback` or `descent`
-    fpg_column targets[FPG_MAX_RECHOSEN_BLOCK];
+    fpg_tile_column targets[FPG_MAX_RECHOSEN_BLOCK];
 } panel;
 
 static size_t block_at(const job *j, size_t place) {
@@ -56,8 +56,8 @@ static size_t panel_length(const job *j, size_t first) {
     return count;
 }
 
-static void subtract(const fpg_column *restrict a, const fpg_column *restrict b,
-                     fpg_column *restrict difference) {
+static void subtract(const fpg_tile_column *restrict a, const fpg_tile_column *restrict b,
+                     fpg_tile_column *restrict difference) {
 #pragma omp simd
     for (size_t lane = 0; lane < FPG_TILE_ROWS; lane++) {
         difference->rows[lane] = a->rows[lane] - b->rows[lane];
@@ -70,7 +70,7 @@ static void start_panel(const tile *t, const float *matrix, size_t first, size_t
     p->first = first;
     p->count = panel_length(t->job, first);
     p->coefficients = matrix + first * n;
-    memcpy(p->targets, t->weights + first, p->count * sizeof(fpg_column));
+    memcpy(p->targets, t->weights + first, p->count * sizeof(fpg_tile_column));
     const size_t after = first + p->count;
     t->job->isa->feedback(p->coefficients, n, t->errors, first, p->targets, p->count);
     t->job->isa->feedback(p->coefficients + after, n, t->errors + after,
@@ -78,7 +78,8 @@ static void start_panel(const tile *t, const float *matrix, size_t first, size_t
 }
 
 // Finishes the target of the panel's column j, with the errors of its first `depth` columns.
-static void find_target(const tile *t, const panel *p, size_t j, size_t depth, fpg_column *target) {
+static void find_target(const tile *t, const panel *p, size_t j, size_t depth,
+                        fpg_tile_column *target) {
     const size_t n = t->job->columns;
     *target = p->targets[j];
     t->job->isa->feedback(p->coefficients + j * n + p->first, n, t->errors + p->first, depth,
@@ -87,7 +88,7 @@ static void find_target(const tile *t, const panel *p, size_t j, size_t depth, f
 
 static void round_column(tile *t, const panel *p, size_t j, size_t depth) {
     const size_t place = p->first + j;
-    fpg_column values;
+    fpg_tile_column values;
     find_target(t, p, j, depth, &values);
     fpg_round_to_grid(&t->rows, &t->grids[block_at(t->job, place)], &values, &t->elements[place]);
     subtract(&t->weights[place], &values, &t->errors[place]);
@@ -95,7 +96,7 @@ static void round_column(tile *t, const panel *p, size_t j, size_t depth) {
 
 // Searches on the targets that the block would have if its own rounding were exact.
 static fpg_status rechoose_scales(tile *t, const panel *p) {
-    fpg_column values[FPG_MAX_RECHOSEN_BLOCK];
+    fpg_tile_column values[FPG_MAX_RECHOSEN_BLOCK];
     for (size_t j = 0; j < p->count; j++) {
         find_target(t, p, j, j, &values[j]);
         subtract(&t->weights[p->first + j], &values[j], &t->errors[p->first + j]);
@@ -162,8 +163,9 @@ static void store_elements(tile *t) {
 // Returns an fpg_status.
 static uint32_t solve_tile(const void *context, const fpg_region *region) {
     const job *j = context;
-    const size_t bytes = 3 * j->columns * sizeof(fpg_column) + count_blocks(j) * sizeof(fpg_grid);
-    fpg_column *memory = aligned_alloc(sizeof(fpg_column), bytes);
+    const size_t bytes =
+        3 * j->columns * sizeof(fpg_tile_column) + count_blocks(j) * sizeof(fpg_grid);
+    fpg_tile_column *memory = aligned_alloc(sizeof(fpg_tile_column), bytes);
     if (!memory) {
         return FPG_OUT_OF_MEMORY;
     }
@@ -200,6 +202,14 @@ static fpg_status choose_all_scales(const job *j) {
     return status;
 }
 
+static fpg_cast_options options_for(const fpg_tensor *destination) {
+    return fpg_is_scaled(destination->format)
+               ? fpg_search_options(destination, NULL)
+               : (fpg_cast_options){.size = sizeof(fpg_cast_options),
+                                    .rounding = FPG_ROUND_NEAREST_EVEN,
+                                    .saturation = FPG_SATURATE_ON};
+}
+
 static fpg_status check_problem(const job *j) {
     const fpg_tensor *w = j->weights;
     const fpg_tensor *q = j->destination;
@@ -207,7 +217,7 @@ static fpg_status check_problem(const job *j) {
         w->batches != 1 || fpg_is_f64(q->format)) {
         return FPG_INVALID("GPTQ rounds one row-major matrix of f32 on the CPU, to at most f32");
     }
-    for (size_t place = 0; place < j->columns; place++) {
+    for (size_t place = 0; j->problem->order && place < j->columns; place++) {
         if ((uint64_t)j->problem->order[place] >= j->columns) {
             return FPG_INVALID("the order names a column that the weights lack");
         }
@@ -217,8 +227,8 @@ static fpg_status check_problem(const job *j) {
     if (j->problem->rechooses_scales && !can_rechoose) {
         return FPG_INVALID("only a short block within a row can have its scale chosen again");
     }
-    const fpg_cast_options search = fpg_search_options(q, NULL);
-    return fpg_cast_prepare(w, q, fpg_is_scaled(q->format) ? &search : NULL);
+    const fpg_cast_options options = options_for(q);
+    return fpg_cast_prepare(w, q, &options);
 }
 
 fpg_status fpg_gptq(const fpg_tensor *weights, const fpg_tensor *destination,
@@ -230,8 +240,9 @@ fpg_status fpg_gptq(const fpg_tensor *weights, const fpg_tensor *destination,
     FPG_TRY(fpg_cpu_get(&cpu));
     job j = {problem, weights, destination, NULL, cpu.isa, columns, block ? block : columns};
     FPG_TRY(check_problem(&j));
-    if (fpg_is_empty(weights)) {
-        return FPG_OK;
+    if (!problem->order || fpg_is_empty(weights)) {
+        const fpg_cast_options nearest = options_for(destination);
+        return fpg_cast(weights, destination, &nearest);
     }
     FPG_TRY(fpg_format_with(fpg_element_of(format), FPG_ROUND_NEAREST_EVEN, FPG_SATURATE_ON,
                             &j.element));

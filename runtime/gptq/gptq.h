@@ -16,7 +16,8 @@ enum {
     FPG_MAX_RECHOSEN_BLOCK = 64
 };
 
-// Every array here is indexed by a column's place in `order`, and the matrices are square.
+// Without an `order`, the scales are searched and each weight is rounded to nearest. Every other
+// array is indexed by a column's place in `order`, and the matrices are square.
 typedef struct fpg_gptq_problem {
     const int64_t *order;  // the columns, in the order in which they are rounded
     const float *pivots;   // D, which weights the search for scales

@@ -6,7 +6,8 @@
 #include "gptq/gptq.h"
 
 // The compiler splits this into whichever vectors it may use.
-typedef float column_vector __attribute__((vector_size(sizeof(fpg_column)), aligned(4), may_alias));
+typedef float column_vector
+    __attribute__((vector_size(sizeof(fpg_tile_column)), aligned(4), may_alias));
 
 #define VECTOR(column) (*(column_vector *)(column))
 
@@ -27,7 +28,7 @@ static uint8_t *entry_of(const fpg_tensor *t, int64_t row, int64_t block) {
            block * t->scales.column_stride;
 }
 
-fpg_status fpg_search_block(const fpg_tile_rows *rows, int64_t block, const fpg_column *values,
+fpg_status fpg_search_block(const fpg_tile_rows *rows, int64_t block, const fpg_tile_column *values,
                             const float *importance, size_t count) {
     float floats[FPG_TILE_ROWS * FPG_MAX_RECHOSEN_BLOCK];
     for (size_t row = 0; row < FPG_TILE_ROWS; row++) {
@@ -47,9 +48,9 @@ fpg_status fpg_search_block(const fpg_tile_rows *rows, int64_t block, const fpg_
 
 // Decodes word 0 or 1 of each row's entry. The padding repeats the last row.
 static void load_words(const fpg_tile_rows *rows, int64_t block, const fpg_format *format,
-                       size_t word, fpg_column *values) {
+                       size_t word, fpg_tile_column *values) {
     const size_t bytes = (size_t)fpg_scale_word_bytes(rows->destination->format);
-    uint8_t words[sizeof(fpg_column)];
+    uint8_t words[sizeof(fpg_tile_column)];
     for (size_t lane = 0; lane < FPG_TILE_ROWS; lane++) {
         const int64_t row = rows->first_row + fpg_smaller((int64_t)lane, rows->count - 1);
         memcpy(words + lane * bytes, entry_of(rows->destination, row, block) + word * bytes, bytes);
@@ -80,8 +81,8 @@ void fpg_load_grid(const fpg_tile_rows *rows, int64_t block, fpg_grid *grid) {
     }
 }
 
-void fpg_round_to_grid(const fpg_tile_rows *rows, const fpg_grid *grid, fpg_column *values,
-                       fpg_column *elements) {
+void fpg_round_to_grid(const fpg_tile_rows *rows, const fpg_grid *grid, fpg_tile_column *values,
+                       fpg_tile_column *elements) {
     const fpg_cpu_ops rounding = {
         .kernels = rows->kernels, .from = fpg_f32(), .through = rows->element, .to = fpg_f32()};
     VECTOR(values) = (VECTOR(values) - VECTOR(&grid->offsets)) / VECTOR(&grid->factors) +

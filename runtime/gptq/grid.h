@@ -5,7 +5,7 @@
 
 // A value is (element - zero point) x factor + offset.
 typedef struct fpg_grid {
-    fpg_column zero_points, factors, offsets;
+    fpg_tile_column zero_points, factors, offsets;
 } fpg_grid;
 
 // Some rows of the destination, from `first_row` on. The tile's other lanes are padding.
@@ -20,12 +20,12 @@ typedef struct fpg_tile_rows {
 fpg_cast_options fpg_search_options(const fpg_tensor *destination, const float *importance);
 
 // Searches the scales of one block in each row, for the `count` columns of `values`.
-fpg_status fpg_search_block(const fpg_tile_rows *rows, int64_t block, const fpg_column *values,
+fpg_status fpg_search_block(const fpg_tile_rows *rows, int64_t block, const fpg_tile_column *values,
                             const float *importance, size_t count);
 
 // Decodes the destination's scales. A format with none has one block, whose factor is 1.
 void fpg_load_grid(const fpg_tile_rows *rows, int64_t block, fpg_grid *grid);
 
 // Finds the elements whose values are nearest to `values`, and replaces `values` by theirs.
-void fpg_round_to_grid(const fpg_tile_rows *rows, const fpg_grid *grid, fpg_column *values,
-                       fpg_column *elements);
+void fpg_round_to_grid(const fpg_tile_rows *rows, const fpg_grid *grid, fpg_tile_column *values,
+                       fpg_tile_column *elements);

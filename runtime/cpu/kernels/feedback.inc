@@ -20,8 +20,8 @@ enum {
     L1_DEPTH = 64                     // so many errors stay in the L1 cache for all the targets
 };
 
-FPG_INLINE void feed_rows(const float *coefficients, size_t stride, const fpg_column *errors,
-                          size_t depth, fpg_column *targets, size_t count, size_t row) {
+FPG_INLINE void feed_rows(const float *coefficients, size_t stride, const fpg_tile_column *errors,
+                          size_t depth, fpg_tile_column *targets, size_t count, size_t row) {
     fpg_lanes sums[TARGETS][VECTORS];
     UNROLLED_16 for (size_t n = 0; n < count * VECTORS; n++) {
         sums[n / VECTORS][n % VECTORS] =
@@ -43,15 +43,16 @@ FPG_INLINE void feed_rows(const float *coefficients, size_t stride, const fpg_co
     }
 }
 
-FPG_INLINE void feed_targets(const float *coefficients, size_t stride, const fpg_column *errors,
-                             size_t depth, fpg_column *targets, size_t count) {
+FPG_INLINE void feed_targets(const float *coefficients, size_t stride,
+                             const fpg_tile_column *errors, size_t depth, fpg_tile_column *targets,
+                             size_t count) {
     for (size_t row = 0; row < FPG_TILE_ROWS; row += (size_t)VECTORS * FPG_LANES) {
         feed_rows(coefficients, stride, errors, depth, targets, count, row);
     }
 }
 
-void FPG_FEEDBACK(const float *coefficients, size_t stride, const fpg_column *errors, size_t depth,
-                  fpg_column *targets, size_t count) {
+void FPG_FEEDBACK(const float *coefficients, size_t stride, const fpg_tile_column *errors,
+                  size_t depth, fpg_tile_column *targets, size_t count) {
     for (size_t i = 0; i < depth; i += L1_DEPTH) {
         const size_t taken = depth - i < L1_DEPTH ? depth - i : L1_DEPTH;
         size_t j = 0;

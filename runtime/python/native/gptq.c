@@ -8,7 +8,7 @@ static bool read_array(python_call *call, PyObject *array, int64_t bytes, const 
     void *address = NULL;
     const bool is_read = read_address(call, array, bytes, &address);
     *data = address;
-    return is_read && (address || !bytes || REFUSE("GPTQ needs all of its arrays"));
+    return is_read;
 }
 
 PyObject *native_gptq(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -35,7 +35,9 @@ PyObject *native_gptq(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const bool is_read = read_array(&call, in.order, n * (int64_t)sizeof(int64_t), &order) &&
                          read_array(&call, in.pivots, row_bytes, &pivots) &&
                          read_array(&call, in.feedback, n * row_bytes, &feedback) &&
-                         read_array(&call, in.descent, n * row_bytes, &descent);
+                         read_array(&call, in.descent, n * row_bytes, &descent) &&
+                         (!order || (pivots && feedback && descent) ||
+                          REFUSE("GPTQ needs all of its arrays, or none"));
     const fpg_gptq_problem problem = {order,   pivots,    feedback,
                                       descent, in.sweeps, in.rechooses_scales};
     return end_call(&call,
