@@ -57,6 +57,23 @@ fpg_scaled_bytes fpg_bytes_of_scaled(fpg_scaled_pointers p, int64_t rows, int64_
             {p.tensor_scale, r.has_tensor_scale ? 4 : 0}};
 }
 
+// Finds the tensor scale, or the one scale of `block: tensor`.
+template <class Scaled>
+cudaError_t fpg_launch_per_tensor(const void *kernel, fpg_quantising_params params,
+                                  cudaStream_t stream) {
+    constexpr fpg_rule r = Scaled::rule();
+    if (!r.block_rows && r.needs_range) {
+        const fpg_grid grid = fpg_divide_into_tiles(&params, 32, &r);
+        return fpg_launch(kernel, grid, FPG_BLOCK_THREADS, 0, &params, stream);
+    }
+    fpg_per_tensor_params phases = fpg_per_tensor_params_for(&params.cast);
+    const cudaError_t error = fpg_launch(kernel, {1, 1, 1}, FPG_BLOCK_THREADS, 0, &phases, stream);
+    phases.phase = FPG_MEASURE_SCALES;
+    const fpg_grid grid = fpg_grid_stride_grid(params.cast.shape, FPG_CAST_VECTOR_LENGTH(32, 32));
+    return error == cudaSuccess ? fpg_launch(kernel, grid, FPG_BLOCK_THREADS, 0, &phases, stream)
+                                : error;
+}
+
 template <class Cast>
 cudaError_t fpg_launch_quantising(const void *kernel, const void *per_tensor_kernel,
                                   const float *from, fpg_scaled_pointers to, int64_t rows,
@@ -80,19 +97,12 @@ cudaError_t fpg_launch_quantising(const void *kernel, const void *per_tensor_ker
     if (Cast::to::is_stochastic && error == cudaSuccess) {
         error = fpg_advance_rng(&params.cast, stream);
     }
-    fpg_per_tensor_params per_tensor = fpg_per_tensor_params_for(&params.cast);
     if (per_tensor_kernel && error == cudaSuccess) {
-        error = fpg_launch(per_tensor_kernel, {1, 1, 1}, FPG_BLOCK_THREADS, 0, &per_tensor, stream);
-    }
-    if (per_tensor_kernel && error == cudaSuccess) {
-        per_tensor.phase = FPG_MEASURE_SCALES;
-        error = fpg_launch(per_tensor_kernel,
-                           fpg_grid_stride_grid(params.cast.shape, FPG_CAST_VECTOR_LENGTH(32, 32)),
-                           FPG_BLOCK_THREADS, 0, &per_tensor, stream);
+        error = fpg_launch_per_tensor<typename Cast::scaled>(per_tensor_kernel, params, stream);
     }
     const fpg_grid grid =
         r.block_rows
-            ? fpg_divide_into_tiles(&params, 32, r.block_rows, r.block_columns)
+            ? fpg_divide_into_tiles(&params, 32, &r)
             : fpg_grid_stride_grid(params.cast.shape,
                                    FPG_CAST_VECTOR_LENGTH(32, fpg_bits<typename Cast::to>));
     return error == cudaSuccess ? fpg_launch(kernel, grid, FPG_BLOCK_THREADS, 0, &params, stream)

@@ -159,6 +159,7 @@ static fpg_status set_scaled_cuda(fpg_values *values, const fpg_format *format) 
     fpg_set_flag(values, "has_tensor_scale", rule->has_tensor_scale);
     fpg_set_flag(values, "has_small_blocks", rule->block_rows);
     fpg_set_flag(values, "has_per_tensor_scales", rule->has_tensor_scale || !rule->block_rows);
+    fpg_set_flag(values, "needs_matrix_range", !rule->block_rows && rule->needs_range);
     fpg_set_flag(values, "has_exact_reciprocals", rule->inverts_exactly && !rule->has_tensor_scale);
     fpg_set_text(values, "scale_place", "%s",
                  fpg_place_name(fpg_default_scale_place(format, true)));

@@ -97,7 +97,7 @@ fpg_try_convert_thread_tile(Result (&results)[FPG_VECTORS_PER_THREAD],
         ops.source.prefetch(tile.loaded_coord_of(i));
     }
     fpg_load_thread_tile(sources, tile, fpg_address<From>(params.source, tile.coord_of(0)));
-    const fpg_scale_factor first_scale = ops.stored_scale(tile.coord_of(0), 0);
+    const auto first_scale = ops.stored_scale(tile.coord_of(0), 0);
     fpg_guard guard;
     fpg_cast_amax tentative = amax;
     FPG_UNROLL_BY(fpg_has_long_body<Cast> ? 1 : FPG_VECTORS_PER_THREAD)

@@ -26,6 +26,8 @@ class fpg_fused_ops {
     using Through = typename Cast::through;
     using To = typename Cast::to;
     using Scaled = typename Cast::scaled;
+    using blocks = fpg_scale_ops<Scaled>;
+    using qparams = fpg_qparams<Scaled>;
 
     static constexpr bool has_blocks = fpg_is_scaled<Scaled>;
     static constexpr bool has_tensor_scale =
@@ -36,10 +38,11 @@ class fpg_fused_ops {
     // a power of two is exact in bf16, or else so small that it rounds to zero anyway.
     static constexpr bool scales_pairs =
         FPG_ARCHITECTURE >= 80 && Cast::has_exact_reciprocals && !Cast::has_through &&
-        !Cast::has_amax && !Cast::has_history && !fpg_source_reader<Cast>::is_computed &&
-        fpg_bits<From> == 16 && From::fast_paths().is_f32_prefix &&
-        From::codec().magnitude_bits == 15 && fpg_rounds_by_addition<To> &&
-        To::fast_paths().bias < 100 && !To::codec().infinity_passes_limit;
+        !qparams::has_offset && !Cast::has_amax && !Cast::has_history &&
+        !fpg_source_reader<Cast>::is_computed && fpg_bits<From> == 16 &&
+        From::fast_paths().is_f32_prefix && From::codec().magnitude_bits == 15 &&
+        fpg_rounds_by_addition<To> && To::fast_paths().bias < 100 &&
+        !To::codec().infinity_passes_limit;
 
     // Whether the fast path finds amax in packed pairs. Their maximum is one instruction from
     // sm_90.
@@ -48,6 +51,7 @@ class fpg_fused_ops {
 
     const fpg_cast_params &params_;
     fpg_scale_factor tensor_scale_, last_scale_; // the latter is the destination's, after `through`
+    uint32_t tensor_bits_ = 0;
 
     // IS_COMPUTED says that the values came from fast arithmetic, which may be wrong where its
     // result is not finite. The guard must then reject such values.
@@ -132,16 +136,14 @@ class fpg_fused_ops {
     }
 
     template <bool FAST, int COUNT>
-    static FPG_DEVICE void divide(fpg_vec<32, COUNT> &values, const fpg_scale_factor &scale,
+    static FPG_DEVICE void divide(fpg_vec<32, COUNT> &values, const qparams &block,
                                   fpg_guard &guard) {
-        if constexpr (FAST && Cast::has_exact_reciprocals) {
-            fpg_scale_factor(scale.reciprocal(), 0).multiply<true>(values);
-        } else if constexpr (!has_blocks || (FAST && COUNT > 1)) {
-            scale
-                .divide<FAST, Cast::has_through ? fpg_ignores_tiny<Through> : fpg_ignores_tiny<To>>(
-                    values, guard);
+        constexpr bool ignores_tiny =
+            Cast::has_through ? fpg_ignores_tiny<Through> : fpg_ignores_tiny<To>;
+        if constexpr (has_blocks) {
+            block.template quantise<FAST, Cast::has_exact_reciprocals, ignores_tiny>(values, guard);
         } else {
-            scale.divide_finitely(values);
+            block.scale.template divide<FAST, ignores_tiny>(values, guard);
         }
     }
 
@@ -152,10 +154,9 @@ class fpg_fused_ops {
         constexpr bool shares_scale = Scaled::rule().block_columns % COUNT == 0;
         track<FAST>(values, running, guard);
         if constexpr (divides_first) {
-            fpg_for_each_scale<shares_scale>(values, scale_of,
-                                             [&](auto &some, const fpg_scale_factor &scale) {
-                                                 divide<FAST>(some, scale, guard);
-                                             });
+            fpg_for_each_scale<shares_scale>(
+                values, scale_of,
+                [&](auto &some, const qparams &block) { divide<FAST>(some, block, guard); });
         }
         if constexpr (!Cast::has_through) {
             constexpr bool is_computed = divides_first || fpg_source_reader<Cast>::is_computed;
@@ -163,9 +164,10 @@ class fpg_fused_ops {
         } else {
             fake_quantise<FAST>(values, at, guard);
             if constexpr (divides_first) {
-                fpg_for_each_scale<shares_scale>(
-                    values, scale_of,
-                    [](auto &some, const fpg_scale_factor &scale) { scale.multiply<FAST>(some); });
+                fpg_for_each_scale<shares_scale>(values, scale_of,
+                                                 [&](auto &some, const qparams &block) {
+                                                     block.template dequantise<FAST>(some, guard);
+                                                 });
             }
             if constexpr (Cast::has_destination_scale) {
                 last_scale_.divide<FAST>(values, guard);
@@ -183,39 +185,40 @@ public:
         : params_(params), source(params) {
         if constexpr (has_tensor_scale) {
             tensor_scale_ = fpg_scale_factor(*fpg_rounding_quant_of<Cast>(params).tensor_scale);
+            tensor_bits_ = tensor_scale_.bits();
         }
         if constexpr (Cast::has_through && Cast::has_destination_scale) {
             last_scale_ = fpg_scale_factor(*params.destination.quant.tensor_scale);
         }
     }
 
+    // The bits of the tensor scale that the cast divides by, or null if there is none.
+    FPG_DEVICE const uint32_t *tensor_scale() const {
+        return has_tensor_scale ? &tensor_bits_ : nullptr;
+    }
+
     // Applies the scale rule to the bits of a block's amax, and returns the scale as it is stored.
     FPG_DEVICE auto word_for(uint32_t amax) const {
-        const uint32_t tensor_scale = tensor_scale_.bits();
-        return fpg_scale_ops<Scaled>::choose(amax, has_tensor_scale ? &tensor_scale : nullptr);
+        return blocks::choose(amax, tensor_scale());
     }
 
-    // Returns the divisor of a block whose stored scale is `word`. It includes the tensor scale.
-    FPG_DEVICE fpg_scale_factor scale_for(uint32_t word) const {
-        const uint32_t block = fpg_exact_bits<typename Scaled::scale>(word);
-        const float scale = fpg_float_of(
-            has_tensor_scale ? fpg_finite_product(block, tensor_scale_.bits()) : block);
-        return Cast::has_exact_reciprocals ? fpg_scale_factor(scale, fpg_divide(1, scale))
-                                           : fpg_scale_factor(scale);
+    // Decodes a block's entry, and includes the tensor scale.
+    FPG_DEVICE qparams qparams_for(const fpg_scale_entry &entry) const {
+        return qparams::of(blocks::scale_of(entry), blocks::offset_of(entry), tensor_scale())
+            .template with_reciprocal<Cast::has_exact_reciprocals>();
     }
 
-    // Loads the divisor of element `index` of the vector at `at`.
-    FPG_DEVICE fpg_scale_factor stored_scale(const fpg_coord &at, int index) const {
-        using blocks = fpg_scale_ops<Scaled>;
+    // Loads what quantises element `index` of the vector at `at`.
+    FPG_DEVICE qparams stored_scale(const fpg_coord &at, int index) const {
         if constexpr (has_blocks) {
-            return scale_for(blocks::word_at(blocks::address(
+            return qparams_for(blocks::entry_at(blocks::address(
                 fpg_rounding_quant_of<Cast>(params_).blocks, at.batch, at.row, at.column + index)));
         } else {
-            return tensor_scale_;
+            return {tensor_scale_};
         }
     }
 
-    // Converts a whole vector. `scale_of(i)` gives the divisor of element i. If the fast path
+    // Converts a whole vector. `scale_of(i)` gives the qparams of element i. If the fast path
     // fails, the amax that it found is invalid too.
     template <bool FAST, int COUNT, class Lookup>
     FPG_DEVICE auto apply(const fpg_vec<fpg_bits<From>, COUNT> &words, const fpg_coord &at,
@@ -227,7 +230,8 @@ public:
                 fpg_try_convert_vector<From, Through, FAST>(words, params_.rng, at, guard);
             return fpg_try_convert_vector<Through, To, FAST>(rounded, params_.rng, at, guard);
         } else if constexpr (FAST && scales_pairs && Scaled::rule().block_columns % COUNT == 0) {
-            const uint32_t reciprocals = (fpg_bits_of(scale_of(0).reciprocal()) >> 16) * 0x10001u;
+            const uint32_t reciprocals =
+                (fpg_bits_of(scale_of(0).scale.reciprocal()) >> 16) * 0x10001u;
             auto quotients = words;
             FPG_UNROLL
             for (uint32_t &pair : quotients.regs) {

@@ -10,7 +10,8 @@
 //                          grid:   atomic max on the scale
 //
 // A stored scale never falls as amax rises. So the atomic maximum can work on the scale itself, and
-// the grid's amax needs no workspace.
+// the grid's amax needs no workspace. That does not hold for the rules that need more than amax, so
+// under those, quantise_range.cuh finds each matrix's scale, with one thread block.
 #pragma once
 
 #include "fpgen/kernels/cast/cast.cuh"
@@ -126,8 +127,9 @@ public:
         constexpr fpg_rule r = Scaled::rule();
         if constexpr (Cast::has_history && r.is_autoflex) {
             if (fpg_thread_idx() == 0) {
-                const fpg_scale_factor scale =
-                    fpg_fused_ops<Cast>(params_).scale_for(blocks::word_at(matrix_scale(0)));
+                const fpg_scale_factor scale = fpg_fused_ops<Cast>(params_)
+                                                   .qparams_for(blocks::entry_at(matrix_scale(0)))
+                                                   .scale;
                 fpg_record_autoflex(params_.history, fpg_float_of(scale.bits()),
                                     fpg_float_of(r.element_step), fpg_float_of(r.element_max));
             }

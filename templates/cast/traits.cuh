@@ -23,6 +23,7 @@ struct fpg_plain_cast {
     static constexpr bool has_exact_reciprocals = false; // multiplying by 1 / scale is exact
     static constexpr bool reports_extremes = false;      // see fpg_cast_params::extremes
     static constexpr bool scales_only = false;           // no element is written
+    static constexpr bool has_importance = false;        // see fpg_cast_params::importance
 };
 
 // The scales of the format that the cast rounds to first: `through` if there is one, or else `to`.
@@ -35,14 +36,6 @@ FPG_DEVICE const fpg_quantisation &fpg_rounding_quant_of(const fpg_cast_params &
 template <class Format>
 constexpr bool fpg_has_short_encode = fpg_bits<Format> < 64 && !Format::is_stochastic &&
                                       (fpg_has_fast_encode<Format> || Format::takes_decoded_bits);
-
-// Whether every magnitude below 2^-40 rounds to zero.
-template <class Format>
-constexpr bool fpg_ignores_tiny = (fpg_rounds_by_addition<Format> &&
-                                   Format::fast_paths().bias + (int)Format::codec().mantissa_bits <
-                                       38) ||
-                                  (Format::fast_paths().rounds_to_integer &&
-                                   !Format::is_stochastic && Format::fast_paths().step > 0x1p-38f);
 
 // Whether a vector takes so many instructions that unrolling would only slow the compiler.
 template <class Cast>
@@ -61,13 +54,16 @@ constexpr bool fpg_is_plain =
 
 // The thread blocks that usually fit on an SM without spilling: three have 80 registers a thread,
 // and two have 128. Results of up to 16 bits take few registers. A transposing cast holds a whole
-// patch, so it has less room for decoding and for fused operations.
+// patch, so it has less room for decoding and for fused operations. A search holds its weights.
 template <class Cast>
 constexpr FPG_INLINE int fpg_blocks_that_fit() {
     using From = typename Cast::from;
     constexpr bool is_short = !fpg_has_long_body<Cast> && !Cast::prologue::changes_values;
     constexpr bool narrows = fpg_bits<From> >= 16 && fpg_bits<typename Cast::to> <= 16 &&
                              !fpg_is_scaled<typename Cast::from_scaled>;
+    if (Cast::scaled::rule().candidates != 0 && !Cast::transposes) {
+        return 2;
+    }
     if (!Cast::transposes) {
         return is_short && (narrows || fpg_is_scaled<typename Cast::scaled>) ? 3 : 2;
     }

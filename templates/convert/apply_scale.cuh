@@ -63,17 +63,6 @@ public:
             }
         }
     }
-
-    // The slow division by a block scale. It never divides by zero, and a finite value gives a
-    // finite quotient.
-    template <int COUNT>
-    FPG_DEVICE void divide_finitely(fpg_vec<32, COUNT> &values) const {
-        const uint32_t divisor = fpg_divisor_for(bits());
-        FPG_UNROLL
-        for (uint32_t &value : values.regs) {
-            value = fpg_kept_finite(fpg_lane_quotient(value, divisor), value, divisor);
-        }
-    }
 };
 
 // Calls step(vector, scale) once if all the elements share a scale (ARE_ALIKE), and otherwise once

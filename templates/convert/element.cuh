@@ -108,7 +108,7 @@ FPG_DEVICE uint32_t fpg_random_at(const fpg_rng &rng, uint64_t first, int index)
 template <class Format>
 FPG_DEVICE uint32_t fpg_unseeded_random() {
     static uint32_t calls;
-    return fpg_random_bits(0, 0, fpg_atomic_increment(&calls) + 1);
+    return fpg_random_bits(0, 0, fpg_atomic_add(&calls, 1) + 1);
 }
 
 // Converts one word. `random` is ignored unless `To` is stochastic.

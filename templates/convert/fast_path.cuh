@@ -256,6 +256,14 @@ template <class Format>
 constexpr bool fpg_rounds_by_addition = Format::fast_paths().rounds_by_addition &&
                                         !Format::is_stochastic;
 
+// Whether every magnitude below 2^-40 rounds to zero.
+template <class Format>
+constexpr bool fpg_ignores_tiny = (fpg_rounds_by_addition<Format> &&
+                                   Format::fast_paths().bias + (int)Format::codec().mantissa_bits <
+                                       38) ||
+                                  (Format::fast_paths().rounds_to_integer &&
+                                   !Format::is_stochastic && Format::fast_paths().step > 0x1p-38f);
+
 // Whether fake quantisation can round a float directly, without encoding and decoding it.
 template <class Format>
 constexpr bool fpg_rounds_in_place =

@@ -2,6 +2,7 @@
 // cast/per_tensor.cuh), shared by the kernels and the code that launches them.
 #pragma once
 
+#include "fpgen/kernels/numeric/scale_rule.h"
 #include "fpgen/kernels/params/cast_grid.h"
 
 // The elements in one vector, and the elements that a thread holds in one pass.
@@ -12,6 +13,9 @@
 // A unit of up to this many columns is never cut to the tensor's width, so that its `vector_bits`
 // is a compile-time constant.
 #define FPG_SHORT_UNIT 256
+
+// The most blocks in a tile of cast/quantise_range.cuh, whose slots in shared memory are large.
+#define FPG_MAX_RANGE_BLOCKS 512
 
 #ifdef __cplusplus
 #define FPG_CONSTEXPR constexpr
@@ -28,7 +32,8 @@
 typedef struct fpg_quantising_params {
     fpg_cast_params cast;
     uint32_t down_bits, row_bits, across_bits, vector_bits;
-    int64_t passes; // that a thread block makes over one tile
+    uint32_t row_pass_bits; // under `block: tensor`, the log2 of the passes along one row
+    int64_t passes;         // that a thread block makes over one tile
     int64_t tile_rows, tile_columns;
 } fpg_quantising_params;
 
@@ -40,10 +45,12 @@ FPG_CONSTEXPR FPG_INLINE uint32_t fpg_ceil_log2(int64_t count) {
     return bits;
 }
 
-// Fills in the tiles of `params`, and returns the grid. A `block_columns` of 0 means a whole row. A
-// transposed source gets narrow and tall tiles, so that its loads follow its stored rows.
+// Fills in the tiles of `params`, and returns the grid. A transposed source gets narrow and tall
+// tiles, so that its loads follow its stored rows.
 FPG_INLINE fpg_grid fpg_divide_into_tiles(fpg_quantising_params *params, int64_t from_bits,
-                                          int64_t block_rows, int64_t block_columns) {
+                                          const fpg_rule *rule) {
+    const int64_t block_rows = fpg_larger(rule->block_rows, 1);
+    const int64_t block_columns = rule->block_columns;
     const fpg_shape shape = params->cast.shape;
     const int64_t vector_length = FPG_QUANTISING_VECTOR_LENGTH(from_bits, block_columns);
     const int64_t unit = block_columns ? FPG_BYTE_UNIT(block_columns) : shape.columns;
@@ -53,15 +60,22 @@ FPG_INLINE fpg_grid fpg_divide_into_tiles(fpg_quantising_params *params, int64_t
         unit <= FPG_SHORT_UNIT ? unit : fpg_smaller(unit, shape.columns), vector_length));
     params->row_bits = fpg_ceil_log2(fpg_smaller(block_rows, shape.rows));
     const int64_t unit_bits = params->vector_bits + params->row_bits;
-    const int64_t spare = pass_bits - fpg_smaller(unit_bits, pass_bits);
+    const int64_t max_units = FPG_MAX_RANGE_BLOCKS / (block_columns ? unit / block_columns : 1);
+    const int64_t spare = fpg_smaller(pass_bits - fpg_smaller(unit_bits, pass_bits),
+                                      rule->needs_range ? fpg_ceil_log2(max_units) : pass_bits);
     const int64_t widest =
         params->cast.source.transposed ? 1 - fpg_smaller(params->vector_bits, 1) : spare;
     params->across_bits = (uint32_t)fpg_smaller(fpg_smaller(spare, widest),
                                                 fpg_ceil_log2(fpg_ceil_div(shape.columns, unit)));
     params->down_bits = (uint32_t)spare - params->across_bits;
-    params->passes = (int64_t)1 << (unit_bits + spare - pass_bits);
+    params->row_pass_bits = (uint32_t)fpg_larger(unit_bits - pass_bits, 0);
+    params->passes = (int64_t)1 << params->row_pass_bits;
     params->tile_rows = block_rows << params->down_bits;
     params->tile_columns = unit << params->across_bits;
+    if (!rule->block_rows) {
+        params->passes *= fpg_ceil_div(shape.rows, params->tile_rows);
+        params->tile_rows = shape.rows;
+    }
     return fpg_clamped_grid(fpg_ceil_div(shape.columns, params->tile_columns),
                             fpg_ceil_div(shape.rows, params->tile_rows), shape.batches);
 }

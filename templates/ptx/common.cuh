@@ -91,9 +91,13 @@ FPG_DEVICE void fpg_atomic_max(int32_t *address, int32_t value) {
     atomicMax(address, value);
 }
 
+FPG_DEVICE void fpg_atomic_max(uint32_t *address, uint32_t value) {
+    atomicMax(address, value);
+}
+
 // Returns the old value.
-FPG_DEVICE uint32_t fpg_atomic_increment(uint32_t *address) {
-    return atomicAdd(address, 1u);
+FPG_DEVICE uint32_t fpg_atomic_add(uint32_t *address, uint32_t value) {
+    return atomicAdd(address, value);
 }
 
 // atomicMax on a word of 1, 2 or 4 bytes in global memory. No atomic takes a single byte, so narrow

@@ -1,6 +1,7 @@
 // Chooses, loads and launches the kernels of a cast. In stream order, these are:
 //
 //     per_tensor.cuh   FPG_INIT_SCALES, FPG_MEASURE_SCALES    if a scale depends on a whole matrix
+//     or quantise.cuh, for the scales alone                   if it needs more than its amax
 //     quantise.cuh, transpose.cuh or cast.cuh                 block scales and elements
 //     per_tensor.cuh   fpg_amax_kernel                        only for fpg_choose_scales
 //     per_tensor.cuh   FPG_RECORD_HISTORY                     if there is a history
@@ -63,10 +64,8 @@ fpg_status fpg_gpu_cast_launch(const fpg_gpu *gpu, const fpg_gpu_cast *cast,
     const int64_t from_bits = fpg_storage_bits(cast->key.from);
     const int64_t to_bits = fpg_storage_bits(cast->key.to);
     if (cast->key.flags & FPG_CAST_FINDS_BLOCK_SCALES) {
-        const fpg_rule *rule = &cast->key.scaled->rule;
         fpg_quantising_params tiled = {.cast = *params};
-        const fpg_grid grid =
-            fpg_divide_into_tiles(&tiled, from_bits, rule->block_rows, rule->block_columns);
+        const fpg_grid grid = fpg_divide_into_tiles(&tiled, from_bits, &cast->key.scaled->rule);
         return fpg_launch(gpu, &cast->kernel, fpg_shrink_grid(gpu, grid), &tiled);
     }
     const fpg_grid grid =
@@ -98,7 +97,16 @@ fpg_cast_key fpg_cast_key_for(const fpg_cast_call *call) {
     key.flags |=
         call->scaled && fpg_multiplies_by_reciprocal(call) ? FPG_CAST_EXACT_RECIPROCALS : 0;
     key.flags |= fpg_finds_block_scales(call) ? FPG_CAST_FINDS_BLOCK_SCALES : 0;
+    key.flags |= fpg_finds_block_scales(call) && call->params.importance ? FPG_CAST_IMPORTANCE : 0;
     key.flags |= call->scales_only ? FPG_CAST_SCALES_ONLY : 0;
+    return key;
+}
+
+static fpg_cast_key matrix_key_for(const fpg_cast_call *call) {
+    fpg_cast_key key = fpg_cast_key_for(call);
+    key.flags &= ~(unsigned)FPG_CAST_AMAX;
+    key.flags |= FPG_CAST_FINDS_BLOCK_SCALES | FPG_CAST_SCALES_ONLY;
+    key.flags |= call->params.importance ? FPG_CAST_IMPORTANCE : 0;
     return key;
 }
 
@@ -117,8 +125,10 @@ fpg_status fpg_gpu_cast_load_call(const fpg_gpu *gpu, const fpg_cast_call *call,
     per_tensor.flags |= FPG_CAST_FINDS_PER_TENSOR_SCALES;
     amax.flags |= FPG_CAST_FINDS_AMAX | (params->amax ? FPG_CAST_AMAX : 0);
     const bool stores_block_scales = fpg_finds_block_scales(call) && !call->through;
-    FPG_TRY(load_if(fpg_finds_tensor_scale(call) || fpg_finds_matrix_scales(call), gpu, per_tensor,
-                    hook, &loaded->per_tensor));
+    const bool needs_range = fpg_finds_matrix_scales(call) && call->scaled->rule.needs_range;
+    FPG_TRY(load_if(fpg_finds_tensor_scale(call) || (fpg_finds_matrix_scales(call) && !needs_range),
+                    gpu, per_tensor, hook, &loaded->per_tensor));
+    FPG_TRY(load_if(needs_range, gpu, matrix_key_for(call), hook, &loaded->matrix));
     FPG_TRY(load_if(!call->scales_only || stores_block_scales, gpu, fpg_cast_key_for(call), hook,
                     &loaded->cast));
     return load_if(call->scales_only && (params->amax || params->history), gpu, amax, hook,
@@ -143,6 +153,7 @@ static fpg_status check_pointers(const fpg_gpu *gpu, const fpg_cast_params *para
     FPG_TRY(fpg_check_reachable(gpu, params->through.tensor_scale, "through_scale"));
     FPG_TRY(fpg_check_reachable(gpu, params->through.blocks.data, "through_scale"));
     FPG_TRY(fpg_check_reachable(gpu, params->history, "the history"));
+    FPG_TRY(fpg_check_reachable(gpu, params->importance, "importance"));
     return fpg_check_reachable(gpu, params->amax, "amax");
 }
 
@@ -172,6 +183,9 @@ fpg_status fpg_gpu_cast_run(const fpg_gpu *gpu, const fpg_cast_call *call,
     if (loaded.per_tensor.kernel.function) {
         FPG_TRY(fpg_launch_per_tensor_phase(gpu, &loaded.per_tensor, params, FPG_INIT_SCALES));
         FPG_TRY(fpg_launch_per_tensor_phase(gpu, &loaded.per_tensor, params, FPG_MEASURE_SCALES));
+    }
+    if (loaded.matrix.kernel.function) {
+        FPG_TRY(fpg_gpu_cast_launch(gpu, &loaded.matrix, params));
     }
     if (loaded.cast.kernel.function) {
         FPG_TRY(fpg_gpu_cast_launch(gpu, &loaded.cast, params));

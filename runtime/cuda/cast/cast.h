@@ -31,6 +31,7 @@ fpg_status fpg_gpu_cast_load(const fpg_gpu *gpu, const fpg_cast_key *key, fpg_gp
 // A call's kernels. One that the call does not need has a NULL function.
 typedef struct fpg_gpu_cast_kernels {
     fpg_gpu_cast per_tensor; // for scales that depend on a whole matrix or tensor
+    fpg_gpu_cast matrix;     // in its place, if a matrix's scale needs more than amax
     fpg_gpu_cast cast;       // for block scales and elements
     fpg_gpu_cast amax;       // for amax, if no kernel converts elements
 } fpg_gpu_cast_kernels;

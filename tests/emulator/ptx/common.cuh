@@ -88,8 +88,14 @@ inline void fpg_atomic_max(int32_t *address, int32_t value) {
     *address = value > *address ? value : *address;
 }
 
-inline uint32_t fpg_atomic_increment(uint32_t *address) {
-    return (*address)++;
+inline void fpg_atomic_max(uint32_t *address, uint32_t value) {
+    *address = value > *address ? value : *address;
+}
+
+inline uint32_t fpg_atomic_add(uint32_t *address, uint32_t value) {
+    const uint32_t old = *address;
+    *address = old + value;
+    return old;
 }
 
 template <class Word>
