@@ -38,6 +38,7 @@ static const point scaled_four_bits[] = {AT(1, 2.3),   AT(16, 2.2),    AT(32, 1.
                                          AT(64, 1.39), AT(128, 1.11),  AT(256, 0.83),
                                          AT(512, 0),   AT(4096, 0.99), END};
 static const point level_with_shipped[] = {AT(1, 0.95), AT(64, 0.95), AT(4096, 0.95), END};
+static const point with_offsets[] = {AT(1, 0.91), AT(16, 0.91), AT(64, 0.91), AT(512, 0.91), END};
 static const point spread[] = {AT(1, 0), AT(16, 0), AT(64, 0), AT(512, 0), END};
 static const point ends[] = {AT(1, 0), AT(64, 0), AT(4096, 0), END};
 
@@ -91,10 +92,24 @@ static fpg_status bench_points(fpg_bench *bench, fpg_gemm_bench what, const poin
     return FPG_OK;
 }
 
+// The baseline is the same format without its zero points or offsets, prepacked and then plain.
+static fpg_status bench_offsets(fpg_bench *bench, fpg_gemm_bench what) {
+    fpg_description without = what.b->description;
+    strncpy(without.name, "no offsets", sizeof without.name);
+    without.scaling.offset = NULL;
+    without.scaling.is_zero_point = false;
+    FPG_TRY(fpg_intern(&without, &what.baseline_b));
+    FPG_TRY(bench_points(bench, what, with_offsets));
+    what.m = what.n = what.k = SIDE / 2;
+    what.target = with_offsets->target;
+    return fpg_bench_gemm_or_skip(bench, &what);
+}
+
 fpg_status fpg_bench_weights(fpg_bench *bench, const fpg_format *format) {
     fpg_gemm_bench what = {.b = format};
     FPG_TRY(fpg_format_load(fpg_is_scaled(format) ? "bf16" : "fp16", &what.a));
-    return bench_points(bench, what, spread);
+    FPG_TRY(bench_points(bench, what, spread));
+    return format->rule.has_offset ? bench_offsets(bench, what) : FPG_OK;
 }
 
 static fpg_status bench_standard(fpg_bench *bench, const void *unused, int index) {

@@ -46,11 +46,7 @@ struct fpg_exact_gemm {
 };
 
 static double max_value(const fpg_exact_matrix *p) {
-    return p->elements.max * p->scales.max;
-}
-
-static double step_of(const fpg_exact_matrix *p) {
-    return p->elements.step * p->scales.step;
+    return p->format ? fpg_max_exact_value(p) : 0;
 }
 
 static float tensor_scale_of(const fpg_exact_matrix *p) {
@@ -62,26 +58,29 @@ static float group_factor(int64_t group) {
     return group % 2 ? 0.5f : 1;
 }
 
-static double *decode_classes(const fpg_exact_matrix *p) {
-    double *values = calloc((size_t)(fpg_class_count(p) * p->k), sizeof *values);
+static fpg_exact_value *decode_classes(const fpg_exact_matrix *p) {
+    fpg_exact_value *values = calloc((size_t)(fpg_class_count(p) * p->k), sizeof *values);
     for (int64_t i = 0; values && i < fpg_class_count(p) * p->k; i++) {
-        values[i] = fpg_class_value(p, i / p->k, i % p->k) * tensor_scale_of(p);
+        values[i] = fpg_class_value(p, i / p->k, i % p->k);
+        values[i].value *= tensor_scale_of(p);
+        values[i].magnitude *= tensor_scale_of(p);
     }
     return values;
 }
 
 // Fills the table of dot products, and returns the largest magnitude of any partial sum.
-static double multiply_classes(const fpg_exact_gemm *e, const double *a, const double *b) {
+static double multiply_classes(const fpg_exact_gemm *e, const fpg_exact_value *a,
+                               const fpg_exact_value *b) {
     const int64_t columns = fpg_class_count(&e->matrices[B]);
     const int64_t length = e->matrices[A].k;
     double peak = 0;
     for (int64_t i = 0; i < fpg_class_count(&e->matrices[A]) * columns; i++) {
-        const double *row = a + i / columns * length;
-        const double *column = b + i % columns * length;
+        const fpg_exact_value *row = a + i / columns * length;
+        const fpg_exact_value *column = b + i % columns * length;
         dot_product sum = {0};
         for (int64_t k = 0; k < length; k++) {
-            sum.value += row[k] * column[k];
-            sum.magnitude += fabs(row[k] * column[k]);
+            sum.value += row[k].value * column[k].value;
+            sum.magnitude += row[k].magnitude * column[k].magnitude;
             peak = fabs(sum.value) > peak ? fabs(sum.value) : peak;
         }
         e->dot_products[i] = sum;
@@ -92,18 +91,19 @@ static double multiply_classes(const fpg_exact_gemm *e, const double *a, const d
 static fpg_status find_dot_products(fpg_exact_gemm *e, double *peak) {
     const fpg_exact_matrix *a = &e->matrices[A];
     const fpg_exact_matrix *b = &e->matrices[B];
-    double *rows = decode_classes(a);
-    double *columns = decode_classes(b);
+    fpg_exact_value *rows = decode_classes(a);
+    fpg_exact_value *columns = decode_classes(b);
     e->dot_products =
         calloc((size_t)(fpg_class_count(a) * fpg_class_count(b)), sizeof *e->dot_products);
     const bool has_memory = rows && columns && e->dot_products;
     *peak = has_memory ? multiply_classes(e, rows, columns) : 0;
     free(rows);
     free(columns);
-    const double step = step_of(a) * tensor_scale_of(a) * step_of(b) * tensor_scale_of(b);
+    const double step =
+        fpg_exact_step(a) * tensor_scale_of(a) * fpg_exact_step(b) * tensor_scale_of(b);
     e->is_exact = *peak <= MAX_EXACT_SUM * step;
     for (const fpg_exact_matrix *p = a; p < a + INPUTS; p++) {
-        e->is_exact &= max_value(p) <= MAX_EXACT_OPERAND * step_of(p);
+        e->is_exact &= !p->format || max_value(p) <= MAX_EXACT_OPERAND * fpg_exact_step(p);
     }
     return has_memory ? FPG_OK : FPG_NO_MEMORY();
 }
@@ -120,6 +120,7 @@ static fpg_status choose_factors(fpg_exact_gemm *e, const fpg_format *d) {
     int binades = abs(ilogb(limit));
     for (const fpg_exact_matrix *p = e->matrices; p < e->matrices + INPUTS; p++) {
         binades += p->format ? abs(ilogb(p->elements.max)) + abs(ilogb(p->scales.max)) : 0;
+        binades += p->offsets.max > 0 ? abs(ilogb(p->offsets.max)) : 0;
     }
     if (binades > MAX_BINADES) {
         return FPG_FAIL(FPG_UNSUPPORTED,
@@ -264,7 +265,7 @@ typedef struct {
 } comparison;
 
 static double term_at(const fpg_exact_matrix *p, double factor, int64_t row, int64_t column) {
-    return p->format ? factor * fpg_class_value(p, fpg_class_of(p, row), column) : 0;
+    return p->format ? factor * fpg_class_value(p, fpg_class_of(p, row), column).value : 0;
 }
 
 static void enter_group(comparison *c, int64_t group) {

@@ -29,9 +29,8 @@ static void add_value(fpg_palette *palette, float value) {
 
 // Takes those multiples of the unit that the format holds exactly. If there are fewer than two, it
 // takes the nearest value to each multiple instead.
-static fpg_status choose_palette(const fpg_format *format, const float *multiples, int count,
-                                 fpg_palette *palette) {
-    const double unit = fpg_unit_of(format);
+static fpg_status choose_palette(const fpg_format *format, double unit, const float *multiples,
+                                 int count, fpg_palette *palette) {
     float wanted[FPG_COUNT(palette->values)];
     float nearest[FPG_COUNT(palette->values)];
     for (int i = 0; i < count; i++) {
@@ -59,15 +58,47 @@ static fpg_status choose_palette(const fpg_format *format, const float *multiple
                                        format->description.name);
 }
 
-fpg_status fpg_choose_palettes(fpg_exact_matrix *matrix) {
-    static const float multiples[] = {1, 2, 0, -1, -2}; // scales take the first two
+static const float element_multiples[] = {1, 2, 0, -1, -2};
+
+// Offsets are about as large as what they are added to, if their format has such values.
+static fpg_status choose_offsets(fpg_exact_matrix *matrix) {
     const fpg_format *format = matrix->format;
+    const fpg_format *offset = fpg_offset_of(format);
+    const int count = FPG_COUNT(element_multiples);
+    const double unit = fpg_unit_of(fpg_element_of(format)) *
+                        (format->rule.is_zero_point ? 1 : fpg_unit_of(fpg_scale_of(format)));
+    const bool has_unit = unit >= fpg_min_positive(&offset->description) &&
+                          2 * unit <= fpg_max_value(&offset->description);
+    return choose_palette(offset, has_unit ? unit : fpg_unit_of(offset), element_multiples, count,
+                          &matrix->offsets);
+}
+
+fpg_status fpg_choose_palettes(fpg_exact_matrix *matrix) {
+    static const float scale_multiples[] = {1, 2, -1, -2};
+    const fpg_format *format = matrix->format;
+    const fpg_format *element = fpg_element_of(format);
     matrix->scales = (fpg_palette){.values = {1}, .count = 1, .max = 1, .step = 1};
-    FPG_TRY(fpg_is_scaled(format)
-                ? choose_palette(fpg_scale_of(format), multiples, 2, &matrix->scales)
-                : FPG_OK);
-    return choose_palette(fpg_element_of(format), multiples, FPG_COUNT(multiples),
-                          &matrix->elements);
+    matrix->offsets = (fpg_palette){.count = 1, .step = INFINITY};
+    if (fpg_is_scaled(format)) {
+        const fpg_format *scale = fpg_scale_of(format);
+        FPG_TRY(choose_palette(scale, fpg_unit_of(scale), scale_multiples,
+                               format->rule.has_signed_scale ? 4 : 2, &matrix->scales));
+    }
+    FPG_TRY(format->rule.has_offset ? choose_offsets(matrix) : FPG_OK);
+    return choose_palette(element, fpg_unit_of(element), element_multiples,
+                          FPG_COUNT(element_multiples), &matrix->elements);
+}
+
+double fpg_max_exact_value(const fpg_exact_matrix *matrix) {
+    const double scale = matrix->scales.max;
+    return matrix->elements.max * scale +
+           matrix->offsets.max * (matrix->format->rule.is_zero_point ? scale : 1);
+}
+
+double fpg_exact_step(const fpg_exact_matrix *matrix) {
+    const double scale = matrix->scales.step;
+    return fmin(matrix->elements.step * scale,
+                matrix->offsets.step * (matrix->format->rule.is_zero_point ? scale : 1));
 }
 
 static float pick(const fpg_palette *palette, int64_t period, int64_t mn, int64_t k) {
@@ -86,6 +117,10 @@ static float scale_at(const fpg_exact_matrix *matrix, int64_t mn_block, int64_t 
     return pick(&matrix->scales, SCALE_PERIOD, mn_block, k_block + matrix->period);
 }
 
+static float offset_at(const fpg_exact_matrix *matrix, int64_t mn_block, int64_t k_block) {
+    return pick(&matrix->offsets, SCALE_PERIOD, mn_block, k_block + 2 * matrix->period);
+}
+
 // A block's side is 0 if it spans the whole dimension.
 static int64_t block_of(int64_t index, uint32_t side) {
     return side ? index / side : 0;
@@ -100,49 +135,69 @@ int64_t fpg_class_of(const fpg_exact_matrix *matrix, int64_t mn) {
     return block % SCALE_PERIOD * matrix->period + mn % matrix->period;
 }
 
-double fpg_class_value(const fpg_exact_matrix *matrix, int64_t class_index, int64_t k) {
+fpg_exact_value fpg_class_value(const fpg_exact_matrix *matrix, int64_t class_index, int64_t k) {
     const int64_t k_block = block_of(k, fpg_scale_block_k(matrix->format, matrix->is_k_major));
-    return (double)element_at(matrix, class_index, k) *
-           scale_at(matrix, class_index / matrix->period, k_block);
+    const double scale = scale_at(matrix, class_index / matrix->period, k_block);
+    const double offset = offset_at(matrix, class_index / matrix->period, k_block);
+    const double product = element_at(matrix, class_index, k) * scale;
+    const double added = matrix->format->rule.is_zero_point ? -offset * scale : offset;
+    return (fpg_exact_value){product + added, fabs(product) + fabs(added)};
 }
 
-// Encodes the first rows on the host, through `floats` into `codes`, and repeats them down
-// `tensor`.
-static fpg_status encode_and_repeat(const fpg_exact_matrix *matrix, value_function *value,
-                                    const fpg_tensor *floats, const fpg_tensor *codes,
-                                    const fpg_tensor *tensor, fpg_stream stream) {
-    for (int64_t row = 0; row < floats->rows; row++) {
-        for (int64_t i = 0; i < floats->columns; i++) {
-            ((float *)floats->data)[row * floats->columns + i] =
+// Encodes the first `rows` rows in memory, of `columns` values each, into `codes` on the host.
+static fpg_status encode(const fpg_exact_matrix *matrix, value_function *value, int64_t rows,
+                         int64_t columns, fpg_tensor codes) {
+    float *values = malloc((size_t)(rows * columns) * sizeof *values);
+    if (!values) {
+        return FPG_NO_MEMORY();
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t i = 0; i < columns; i++) {
+            values[row * columns + i] =
                 matrix->is_k_major ? value(matrix, row, i) : value(matrix, i, row);
         }
     }
-    FPG_TRY(fpg_cast(
-        floats, codes,
-        &(fpg_cast_options){.size = sizeof(fpg_cast_options), .offset_counter = FPG_ZERO_COUNTER}));
-    for (int64_t row = 0; row < tensor->rows; row += codes->rows) {
-        const int64_t bytes = fpg_smaller(codes->rows, tensor->rows - row) * tensor->row_stride;
-        FPG_TRY(fpg_copy(FPG_CPU, codes->data, FPG_CUDA,
-                         (uint8_t *)tensor->data + row * tensor->row_stride, (size_t)bytes,
-                         stream));
-    }
-    return FPG_OK;
+    const fpg_tensor floats = fpg_matrix(FPG_CPU, values, fpg_f32(), codes.rows, codes.columns);
+    const fpg_status status = fpg_cast(
+        &floats, &codes,
+        &(fpg_cast_options){.size = sizeof(fpg_cast_options), .offset_counter = FPG_ZERO_COUNTER});
+    free(values);
+    return status;
 }
 
-static fpg_status upload(const fpg_exact_matrix *matrix, value_function *value, int64_t period,
-                         fpg_tensor tensor, fpg_stream stream, void **memory) {
-    FPG_TRY(fpg_alloc(FPG_CUDA, (size_t)tensor.batch_stride, memory));
-    tensor.data = *memory;
-    const int64_t rows = matrix->is_k_major ? fpg_smaller(tensor.rows, 8 * period) : tensor.rows;
-    fpg_tensor floats = fpg_matrix(FPG_CPU, NULL, fpg_f32(), rows, tensor.columns);
-    fpg_tensor codes = fpg_matrix(FPG_CPU, NULL, tensor.format, rows, tensor.columns);
-    floats.data = malloc((size_t)floats.batch_stride);
-    codes.data = malloc((size_t)codes.batch_stride);
-    const fpg_status status = floats.data && codes.data ? encode_and_repeat(matrix, value, &floats,
-                                                                            &codes, &tensor, stream)
-                                                        : FPG_NO_MEMORY();
-    free(floats.data);
-    free(codes.data);
+typedef fpg_status row_encoder(const fpg_exact_matrix *matrix, int64_t rows, int64_t columns,
+                               uint8_t *to);
+
+static fpg_status encode_elements(const fpg_exact_matrix *matrix, int64_t rows, int64_t columns,
+                                  uint8_t *to) {
+    return encode(matrix, element_at, rows, columns,
+                  fpg_matrix(FPG_CPU, to, fpg_element_of(matrix->format), rows, columns));
+}
+
+// To the casts, each entry is a row of its own.
+static fpg_status encode_entries(const fpg_exact_matrix *matrix, int64_t rows, int64_t columns,
+                                 uint8_t *to) {
+    const fpg_format *format = matrix->format;
+    fpg_tensor words = fpg_matrix(FPG_CPU, to, fpg_scale_of(format), rows * columns, 1);
+    words.row_stride = fpg_scale_entry_bytes(format);
+    FPG_TRY(encode(matrix, scale_at, rows, columns, words));
+    words.format = fpg_offset_of(format);
+    words.data = to + fpg_scale_word_bytes(format);
+    return words.format ? encode(matrix, offset_at, rows, columns, words) : FPG_OK;
+}
+
+// Encodes the first rows on the host, and repeats them down a new matrix on the GPU.
+static fpg_status upload(const fpg_exact_matrix *matrix, row_encoder *encoder, int64_t period,
+                         fpg_shape shape, int64_t row_bytes, fpg_stream stream, void **memory) {
+    FPG_TRY(fpg_alloc(FPG_CUDA, (size_t)(shape.rows * row_bytes), memory));
+    const int64_t rows = matrix->is_k_major ? fpg_smaller(shape.rows, 8 * period) : shape.rows;
+    uint8_t *codes = malloc((size_t)(rows * row_bytes));
+    fpg_status status = codes ? encoder(matrix, rows, shape.columns, codes) : FPG_NO_MEMORY();
+    for (int64_t row = 0; status == FPG_OK && row < shape.rows; row += rows) {
+        status = fpg_copy(FPG_CPU, codes, FPG_CUDA, (uint8_t *)*memory + row * row_bytes,
+                          (size_t)(fpg_smaller(rows, shape.rows - row) * row_bytes), stream);
+    }
+    free(codes);
     return status;
 }
 
@@ -152,14 +207,13 @@ fpg_status fpg_upload_exact_matrix(const fpg_exact_matrix *matrix, fpg_stream st
     const int64_t rows = matrix->is_k_major ? matrix->mn : matrix->k;
     const int64_t length = matrix->is_k_major ? matrix->k : matrix->mn;
     *tensor = fpg_scaled_matrix(FPG_CUDA, NULL, NULL, format, rows, length);
-    FPG_TRY(upload(matrix, element_at, matrix->period,
-                   fpg_matrix(FPG_CUDA, NULL, fpg_element_of(format), rows, length), stream,
-                   &tensor->data));
+    FPG_TRY(upload(matrix, encode_elements, matrix->period, fpg_shape_of(tensor),
+                   tensor->row_stride, stream, &tensor->data));
     if (!fpg_is_scaled(format)) {
         return FPG_OK;
     }
     fpg_scales *scales = &tensor->scales;
-    return upload(matrix, scale_at, SCALE_PERIOD,
-                  fpg_matrix(FPG_CUDA, NULL, fpg_scale_of(format), scales->rows, scales->columns),
-                  stream, &scales->data);
+    return upload(matrix, encode_entries, SCALE_PERIOD,
+                  (fpg_shape){1, scales->rows, scales->columns}, scales->row_stride, stream,
+                  &scales->data);
 }

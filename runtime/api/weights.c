@@ -28,8 +28,35 @@ static fpg_status copy_exactly(fpg_tensor from, fpg_tensor to, fpg_stream stream
                     &(fpg_cast_options){.size = sizeof(fpg_cast_options), .stream = stream});
 }
 
+// A scale and its offset have different formats, so their entries are copied as bytes. Those that
+// do not follow each other in a row are copied one column at a time.
+static fpg_status copy_entries(const prepacking *p) {
+    static const fpg_int_spec spec = {sizeof spec, "byte", .bits = 8, .is_unsigned = true};
+    const fpg_format *byte = NULL;
+    FPG_TRY(fpg_int_format(&spec, &byte));
+    const fpg_scales *sides[] = {&p->b.scales, &p->weights->b.scales};
+    const int64_t bytes = fpg_scale_entry_bytes(p->b.format);
+    const int64_t step = sides[0]->column_stride == bytes ? sides[0]->columns : 1;
+    for (int64_t column = 0; !fpg_is_empty(&p->b) && column < sides[0]->columns; column += step) {
+        fpg_tensor parts[2];
+        for (int i = 0; i < 2; i++) {
+            const fpg_scales *s = sides[i];
+            parts[i] = fpg_matrix(p->b.device, (uint8_t *)s->data + column * s->column_stride, byte,
+                                  s->rows, step * bytes);
+            parts[i].row_stride = s->row_stride;
+            parts[i].batches = p->b.batches;
+            parts[i].batch_stride = s->batch_stride;
+        }
+        FPG_TRY(copy_exactly(parts[0], parts[1], p->stream));
+    }
+    return FPG_OK;
+}
+
 // Block scales that are neither row-major nor column-major are copied one column at a time.
 static fpg_status copy_scales(const prepacking *p) {
+    if (p->b.format->rule.has_offset) {
+        return copy_entries(p);
+    }
     fpg_tensor from = fpg_scales_as_tensor(&p->b);
     fpg_tensor to = fpg_scales_as_tensor(&p->weights->b);
     to.columns = from.columns;

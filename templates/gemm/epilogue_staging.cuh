@@ -147,9 +147,9 @@ public:
     // Works for any format and alignment of D, and for split-K. TRANSPOSED says that the rows of
     // the accumulators are columns of D, as in weight_only/wgmma_gemm.cuh. A lane takes two
     // vectors of each subtile together, since little else hides the latency of their steps.
-    template <bool TRANSPOSED>
+    template <bool TRANSPOSED, class SplitK>
     FPG_DEVICE void store_by_vectors(const fpg_scheduled_params &params, const fpg_work_tile &work,
-                                     const fpg_coord &origin, const fpg_split_k<Gemm> &split_k) {
+                                     const fpg_coord &origin, const SplitK &split_k) {
         constexpr uint32_t per_row =
             (TRANSPOSED ? (uint32_t)FPG_CONSUMER_WARP_ROWS : subtile_columns) / FPG_VECTOR_LENGTH;
         constexpr uint32_t down = 32 / per_row; // from a lane's first vector to its second

@@ -4,6 +4,7 @@
 // and warps read them with ldmatrix and multiply with mma.sync. It adds two steps. An operand that
 // is not in the MMA type is copied as it is, and then decoded into another tile of shared memory.
 // And block scales are applied to partial sums, as in DeepGEMM, so the operands need no copy.
+// Decoding subtracts zero points where that is exact, and gemm/warp_offsets.cuh adds any others.
 //
 //                cp.async                     decode, if needed             ldmatrix
 //     global A  ---------> [stage][stage]...  ----------------> [MMA tile] ---------> registers
@@ -71,7 +72,7 @@ FPG_DEVICE void fpg_mma_work_tile(const fpg_scheduled_params &params, const fpg_
     const uint32_t first_k = work.first_k_block * k_block_length;
     const uint32_t end_k =
         fpg_min(first_k + work.k_blocks * k_block_length, (uint32_t)params.gemm.k);
-    const fpg_split_k<Gemm> split_k(params, work, fpg_thread_idx() / 32);
+    const fpg_split_k<Gemm, fpg_dense_values<Gemm>> split_k(params, work, fpg_thread_idx() / 32);
     accumulators acc;
     fpg_mma_mainloop<Gemm, int32_t> mainloop(params.gemm, acc, origin, first_k, end_k);
     split_k.begin();

@@ -4,6 +4,7 @@
 #include "fpgen/kernels/gemm/operand_loader.cuh"
 #include "fpgen/kernels/gemm/scale_loader.cuh"
 #include "fpgen/kernels/gemm/tile_order.cuh"
+#include "fpgen/kernels/gemm/warp_offsets.cuh"
 #include "fpgen/kernels/gemm/warp_promotion.cuh"
 
 // How the warps of a thread block divide its tile.
@@ -30,6 +31,7 @@ class fpg_mma_mainloop {
     using warp = fpg_warp_tile<Gemm>;
     using accumulators = typename warp::accumulators;
     using promotion = fpg_warp_promotion<Gemm, warp::rows, warp::columns>;
+    using offsets = fpg_warp_offsets<Gemm, warp::rows, warp::columns>;
     using a_operand = fpg_operand_loader<Gemm, typename Gemm::a_operand, Gemm::tile_m, true>;
     using b_operand = fpg_operand_loader<Gemm, typename Gemm::b_operand, Gemm::tile_n, false>;
     using a_scales = fpg_scale_loader<Gemm, typename Gemm::a_operand, typename Gemm::a_scales,
@@ -148,7 +150,8 @@ class fpg_mma_mainloop {
     // The partial sums of 16 rows for one promotion: every term of A times every term of B.
     template <int COUNT>
     FPG_DEVICE auto multiply_strip(uint32_t row, uint32_t first_k,
-                                   const fpg_warp_fragments<warp::columns> (&b)[COUNT]) const {
+                                   const fpg_warp_fragments<warp::columns> (&b)[COUNT],
+                                   offsets &sums) const {
         constexpr int a_terms = Gemm::a_operand::terms, b_terms = Gemm::b_operand::terms;
         auto partial = promotion::empty_sums();
         FPG_UNROLL
@@ -156,6 +159,7 @@ class fpg_mma_mainloop {
             const int step = i / a_terms;
             fpg_warp_fragments<16> a;
             a_.load(a, stage_index_, i % a_terms, warp::row() + row, first_k + step * mma_type::k);
+            sums.sum_rows(a.fragments[0], row);
             FPG_UNROLL
             for (int term = 0; term < b_terms; term++) {
                 partial.multiply(a.fragments[0], b[step * b_terms + term]);
@@ -170,19 +174,25 @@ class fpg_mma_mainloop {
         constexpr int count = Gemm::promotion_k / mma_type::k * terms;
         const uint32_t first_k = index * Gemm::promotion_k;
         fpg_warp_fragments<warp::columns> b[count];
+        offsets sums;
         FPG_UNROLL
         for (int i = 0; i < count; i++) {
             b_.load(b[i], stage_index_, i % terms, warp::column(),
                     first_k + i / terms * mma_type::k);
+            sums.sum_columns(b[i]);
         }
-        auto partial = multiply_strip(0, first_k, b);
-        const promotion scales(a_scales_.load(scale_buffer(), index, warp::row()),
-                               b_scales_.load(scale_buffer(), index, warp::column()));
+        auto partial = multiply_strip(0, first_k, b, sums);
+        const auto a_scales = a_scales_.load(scale_buffer(), index, warp::row());
+        const auto b_scales = b_scales_.load(scale_buffer(), index, warp::column());
+        const promotion scales(a_scales.scales, b_scales.scales);
+        const int left = k_present(0) - (int)first_k;
+        const int present = left < 0 ? 0 : left < Gemm::promotion_k ? left : Gemm::promotion_k;
         FPG_UNROLL
         for (int row = 0; row < warp::rows; row += 16) {
             const auto next =
-                row + 16 < warp::rows ? multiply_strip(row + 16, first_k, b) : partial;
+                row + 16 < warp::rows ? multiply_strip(row + 16, first_k, b, sums) : partial;
             scales.add(acc_.strips[row / 16], partial, row);
+            sums.add(acc_.strips[row / 16], row, a_scales, b_scales, present);
             partial = next;
         }
     }

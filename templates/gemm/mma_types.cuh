@@ -6,6 +6,8 @@
 //     accumulator float, or int32_t for int8
 //     multiply    acc += a x b, for a warp's 16 x 8 tile
 //     pack        (16-bit types) makes a pair from two floats, given as bits, that it holds exactly
+//     widen       (16-bit types) the value of a register's low half
+//     ones        (16 and 32 bits) a register of ones
 //     half2_ops   (16-bit types) arithmetic on such pairs
 //
 // The 32 lanes hold a matrix of 16 rows in pairs of neighbouring elements. The accumulators of
@@ -35,11 +37,16 @@ FPG_DEVICE uint32_t fpg_pair_column(uint32_t pair) {
 struct fpg_fp16_mma {
     using accumulator = float;
     using half2_ops = fpg_fp16x2_ops;
+    static constexpr uint32_t ones = half2_ops::power_of_two(0);
     static constexpr int bits = 16;
     static constexpr int k = 16;
 
     static FPG_DEVICE uint32_t pack(uint32_t low, uint32_t high) {
         return fpg_pack_fp16(low, high);
+    }
+
+    static FPG_DEVICE float widen(uint32_t half) {
+        return fpg_widen_fp16(half);
     }
 
     static FPG_DEVICE void multiply(float (&acc)[4], const uint32_t (&a)[4], uint32_t b0,
@@ -51,11 +58,16 @@ struct fpg_fp16_mma {
 struct fpg_bf16_mma {
     using accumulator = float;
     using half2_ops = fpg_bf16x2_ops;
+    static constexpr uint32_t ones = half2_ops::power_of_two(0);
     static constexpr int bits = 16;
     static constexpr int k = 16;
 
     static FPG_DEVICE uint32_t pack(uint32_t low, uint32_t high) {
         return low >> 16 | (high & 0xFFFF0000u);
+    }
+
+    static FPG_DEVICE float widen(uint32_t half) {
+        return fpg_float_of(half << 16);
     }
 
     static FPG_DEVICE void multiply(float (&acc)[4], const uint32_t (&a)[4], uint32_t b0,
@@ -66,6 +78,7 @@ struct fpg_bf16_mma {
 
 struct fpg_tf32_mma {
     using accumulator = float;
+    static constexpr uint32_t ones = fpg_f32_ops::power_of_two(0);
     static constexpr int bits = 32;
     static constexpr int k = 8;
 

@@ -133,6 +133,24 @@ class fpg_operand_loader {
         }
     }
 
+    // `addends` are the negated zero points. In a 16-bit type one FMA also folds the powers of two,
+    // which they include. In int8 the top bits are added apart, so that no byte carries.
+    static FPG_DEVICE void subtract(decoded &elements, const fpg_vec<16, 8> &powers,
+                                    const fpg_vec<16, 8> &addends) {
+        constexpr uint32_t tops = 0x80808080u;
+        FPG_UNROLL
+        for (int i = 0; i < decoded::reg_count; i++) {
+            uint32_t &reg = elements.regs[i];
+            const uint32_t addend = addends.regs[i];
+            if constexpr (mma_type::bits == 16) {
+                reg = mma_type::half2_ops::multiply_add(
+                    reg, Operand::folds_exponents ? powers.regs[i] : mma_type::ones, addend);
+            } else {
+                reg = ((reg & ~tops) + (addend & ~tops)) ^ ((reg ^ addend) & tops);
+            }
+        }
+    }
+
     // Only the slow path sets the elements past the end of K to zero. Their zero bits would not do,
     // since some formats, such as e8m0, do not decode those to zero.
     template <bool FAST, class ScaleLoader>
@@ -142,12 +160,16 @@ class fpg_operand_loader {
         const uint32_t first = index % vectors_per_row * vector_length;
         codes source;
         source.load_aligned(stage + (size_t)index * codes::bytes);
+        const uint32_t mn = k_major ? row : first;
+        const uint32_t k = k_major ? first : row;
         decoded terms[Operand::terms];
         FPG_UNROLL
         for (int term = 0; term < Operand::terms; term++) {
             terms[term] = convert<FAST>(source, term, guard);
-            if constexpr (Operand::folds_exponents) {
-                fold(terms[term], k_major ? scales.powers(row, first) : scales.powers(first, row));
+            if constexpr (Operand::subtracts_zero_points) {
+                subtract(terms[term], scales.powers(mn, k), scales.addends(mn, k));
+            } else if constexpr (Operand::folds_exponents) {
+                fold(terms[term], scales.powers(mn, k));
             }
         }
         FPG_UNROLL

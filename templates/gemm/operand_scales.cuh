@@ -1,7 +1,8 @@
 // How a GEMM kernel finds and reads the block scales of an operand.
 #pragma once
 
-#include "fpgen/kernels/convert/block_scales.cuh"
+#include "fpgen/kernels/convert/float_ops.cuh"
+#include "fpgen/kernels/convert/qparams.cuh"
 
 // `Scaled` is the operand's scaled format (convert/block_scales.cuh), and PLACE says where the
 // kernel applies the scales. K_MAJOR describes the operand as the caller stored it, before any
@@ -9,6 +10,8 @@
 template <class Scaled, bool K_MAJOR, fpg_scale_place PLACE>
 struct fpg_operand_scales {
     using blocks = fpg_scale_ops<Scaled>;
+    using format = Scaled;
+    using qparams = fpg_qparams<Scaled>;
     static constexpr fpg_scale_place place = PLACE;
     static constexpr uint32_t block_mn =
         K_MAJOR ? Scaled::rule().block_rows : Scaled::rule().block_columns;
@@ -22,7 +25,7 @@ struct fpg_operand_scales {
 
     // The bytes from a scale at K = 0 to the scale at `k`. The view must start at K = 0.
     static FPG_DEVICE int64_t offset_at(const fpg_view &view, uint32_t k) {
-        return k / (block_k ? block_k : 1) *
+        return (block_k ? k / (block_k ? block_k : 1) : 0) *
                (K_MAJOR ? view.quant.blocks.column_stride : view.quant.blocks.row_stride);
     }
 
@@ -41,6 +44,13 @@ struct fpg_operand_scales {
 };
 
 using fpg_no_scales = fpg_operand_scales<fpg_unscaled, true, FPG_UNSCALED>;
+
+// value x 2^EXPONENT.
+template <int EXPONENT>
+FPG_DEVICE float fpg_shifted(float value) {
+    return EXPONENT ? fpg_multiply(value, fpg_float_of(fpg_f32_ops::power_of_two(EXPONENT)))
+                    : value;
+}
 
 // Whether a float is normal. Doubling the bits drops the sign, and the subtraction wraps exponent
 // field 0 around to the top, so that one comparison rejects fields 0 and 255.

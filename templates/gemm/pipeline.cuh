@@ -4,6 +4,9 @@
 //
 //     shared memory:  [ stages ][ each consumer warp's epilogue staging ][ barriers and scales ]
 //
+// If the scales are DERIVED from the stage's own data, as the sums of A are, they have a third
+// mbarrier, which SCALE_BYTES includes.
+//
 // `Gemm` gives cluster, stages and shared_bytes.
 #pragma once
 
@@ -11,7 +14,7 @@
 
 // A thread's position in the pipeline, with the operations on the barriers there. `phase_` flips
 // each time that the stage index wraps around.
-template <class Gemm, uint32_t STAGE_BYTES, uint32_t SCALE_BYTES = 0>
+template <class Gemm, uint32_t STAGE_BYTES, uint32_t SCALE_BYTES = 0, bool DERIVED = false>
 class fpg_pipeline_state {
     static constexpr uint32_t stages = Gemm::stages;
     static constexpr uint32_t staging_offset = stages * STAGE_BYTES;
@@ -29,16 +32,23 @@ class fpg_pipeline_state {
         return full_barrier() + 8;
     }
 
+    FPG_DEVICE uint8_t *scales_barrier() const {
+        return full_barrier() + (DERIVED ? FPG_BARRIER_BYTES : 0);
+    }
+
 public:
     static constexpr bool has_scales = SCALE_BYTES > 0;
 
     // Initialises the barriers. Every thread of the cluster must call it. A stage is full once its
-    // loads have been started and have finished, and any scales have been written.
+    // loads have been started and have finished, and any scales but derived ones have been written.
     static FPG_DEVICE void start() {
         if (fpg_thread_idx() == 0) {
             fpg_pipeline_state each;
             for (; each.stage_index_ < stages; each.stage_index_++) {
-                fpg_mbarrier_init(each.full_barrier(), has_scales ? 2 : 1);
+                fpg_mbarrier_init(each.full_barrier(), has_scales && !DERIVED ? 2 : 1);
+                if constexpr (DERIVED) {
+                    fpg_mbarrier_init(each.scales_barrier(), 1);
+                }
                 fpg_mbarrier_init(each.empty_barrier(), FPG_CONSUMER_WARPS * Gemm::cluster);
             }
             fpg_fence_mbarrier_init();
@@ -61,7 +71,7 @@ public:
     }
 
     FPG_DEVICE uint8_t *scales() const {
-        return full_barrier() + FPG_BARRIER_BYTES;
+        return scales_barrier() + FPG_BARRIER_BYTES;
     }
 
     FPG_DEVICE uint8_t *full_barrier() const {
@@ -88,7 +98,7 @@ public:
     FPG_DEVICE void producer_commit_scales() const {
         fpg_sync_warp();
         if (fpg_thread_idx() % 32 == 0) {
-            fpg_mbarrier_arrive(full_barrier());
+            fpg_mbarrier_arrive(scales_barrier());
         }
     }
 
@@ -96,6 +106,11 @@ public:
     // once, ptxas keeps the mainloop's state and descriptors out of the uniform registers.
     FPG_DEVICE void consumer_wait() const {
         fpg_mbarrier_wait(full_barrier(), phase_);
+        fpg_sync_warp();
+    }
+
+    FPG_DEVICE void wait_for_derived_scales() const {
+        fpg_mbarrier_wait(scales_barrier(), phase_);
         fpg_sync_warp();
     }
 

@@ -1,7 +1,7 @@
 // The SIMT fallback: D = epilogue(A x B) for block-scaled operands, in f32, without tensor cores.
 //
-// It decodes each element and applies its scale on the way into shared memory, so it is right for
-// any scales. The runtime launches it after a faster kernel, and it returns at once unless
+// It decodes each element and applies its scale and offset on the way into shared memory, so it is
+// right for any. The runtime launches it after a faster kernel, and it returns at once unless
 // `params.extremes` says that the faster kernel's MMA type could not hold some value. It also
 // runs the epilogue if K is 0, and is the stand-alone GEMM in the NAME.cu of a scaled format.
 //
@@ -52,10 +52,11 @@ class fpg_simt_tile {
                 bits =
                     fpg_exact_bits<Format>((uint32_t)fpg_read_one<Format>(row, K_MAJOR ? k : mn));
                 if constexpr (Scales::place == FPG_AT_DECODING) {
-                    const uint32_t scale =
-                        Scales::blocks::load(Scales::address(view, origin_.batch, mn, k));
-                    bits = fpg_finite_product(
-                        bits, tensor ? fpg_finite_product(scale, fpg_bits_of(*tensor)) : scale);
+                    const uint32_t tensor_bits = tensor ? fpg_bits_of(*tensor) : 0;
+                    const uint8_t *entry = Scales::address(view, origin_.batch, mn, k);
+                    bits = (tensor ? Scales::qparams::load(entry, &tensor_bits)
+                                   : Scales::qparams::load(entry, nullptr))
+                               .dequantised(bits);
                 }
             }
             to[step][tile_mn] = {{bits}};

@@ -14,10 +14,12 @@
 #pragma once
 
 #include "fpgen/kernels/gemm/epilogue.cuh"
+#include "fpgen/kernels/gemm/recompute.cuh"
 #include "fpgen/kernels/gemm/tile_scheduler.cuh"
 
 // One warp's part in the reduction of one work tile. The whole warp must call each function.
-template <class Gemm>
+// `Values` is as in gemm/recompute.cuh.
+template <class Gemm, class Values = fpg_never_recomputed>
 class fpg_split_k {
     // Both halves are signalling NaNs, which no GPU arithmetic leaves in memory.
     static constexpr uint64_t magic = 0xFFA5C3967F9E6D00u;
@@ -95,6 +97,7 @@ class fpg_split_k {
         if (work_.splits > 1) {
             reduce<IS_INTEGER>(at, acc);
         }
+        fpg_recompute_non_finite<Values>(params_.gemm, at, acc);
         epilogue.finish(at, acc);
     }
 

@@ -49,6 +49,12 @@ typedef enum fpg_byte_decoding {
 // The size of a weight block without its scales, for weights of `width` bits.
 #define FPG_WEIGHT_BYTES(width, block_k) (FPG_WEIGHT_BLOCK / 8 * (block_k) * (width))
 
+// weight_only/offsets.cuh applies the offsets of two groups of a k-block in each round.
+#define FPG_OFFSET_ROUNDS(groups) ((groups) > 2 ? 2 : 1)
+
+// The sums of A in one stage of the weight-only wgmma kernel, with their barrier.
+#define FPG_ACTIVATION_SUM_BYTES(rows, groups) (16 * FPG_OFFSET_ROUNDS(groups) * (rows) + 16)
+
 // How a GEMM is divided among thread blocks. gemm/tile_scheduler.cuh follows it.
 typedef struct fpg_tile_scheduler {
     uint32_t tiles;            // batches x tiles_m x tiles_n; a grouped GEMM may have fewer

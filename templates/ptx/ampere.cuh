@@ -72,6 +72,15 @@ FPG_MMA(fpg_mma_fp16, "m16n8k16.row.col.f32.f16.f16.f32")
 FPG_MMA(fpg_mma_bf16, "m16n8k16.row.col.f32.bf16.bf16.f32")
 FPG_MMA(fpg_mma_tf32, "m16n8k8.row.col.f32.tf32.tf32.f32")
 
+// The same in tf32 over 4 elements of K. A lane has element lane % 4 of rows lane / 4 and 8
+// further, and of column lane / 4.
+FPG_DEVICE void fpg_mma_short_tf32(float (&acc)[4], uint32_t a0, uint32_t a1, uint32_t b) {
+    asm volatile("mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32"
+                 " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
+                 : "r"(a0), "r"(a1), "r"(b));
+}
+
 // These need sm_89, and name A's type first. They are single instructions only on sm_89 and sm_12x.
 // For sm_90 to sm_110, ptxas converts both operands to fp16 and emits two fp16 MMAs and four adds.
 #if 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1204

@@ -4,7 +4,7 @@
 //     nibble of the word       7    6    5    4    3    2    1    0
 //     FPG_BYTES_LOOKUP         b3   b2   b1   b0   a3   a2   a1   a0     any 16 bytes
 //     FPG_BYTES_SIGNED         the same, but the top bits are as below    eight bytes and a sign
-//     FPG_BYTES_INTEGER        b3   a3   b2   a2   b1   a1   b0   a0     -8 to 7 in int8
+//     FPG_BYTES_INTEGER        b3   a3   b2   a2   b1   a1   b0   a0     an int in int8
 #pragma once
 
 #include "fpgen/kernels/params/gemm_tiles.h"
@@ -28,7 +28,7 @@ public:
         const uint32_t interleaved = 8 * i + 4 * reg;
         return decoding == FPG_BYTES_LOOKUP   ? code << in_order
                : decoding == FPG_BYTES_SIGNED ? (code & 7) << in_order | (code & 8) << interleaved
-                                              : (code ^ 8) << interleaved;
+                                              : (code ^ Layout::flip) << interleaved;
     }
 
     // Undoes stored_bits.
@@ -37,7 +37,7 @@ public:
         const uint32_t interleaved = word >> (8 * i + 4 * reg) & 15;
         return decoding == FPG_BYTES_LOOKUP   ? in_order
                : decoding == FPG_BYTES_SIGNED ? (in_order & 7) | (interleaved & 8)
-                                              : interleaved ^ 8;
+                                              : interleaved ^ Layout::flip;
     }
 
     // Each lane reads its own copy of the table. Given constants, ptxas would move them into
@@ -51,10 +51,13 @@ public:
         }
     }
 
-    FPG_DEVICE uint32_t decode(uint32_t word, int reg) const {
+    // Each nibble is an integer plus its excess. Adding this byte cannot carry, and makes the
+    // excess 128. A zero point is subtracted from it beforehand.
+    static constexpr uint32_t addend = 0x80 - Layout::excess;
+
+    FPG_DEVICE uint32_t decode(uint32_t word, int reg, uint32_t addends) const {
         if constexpr (decoding == FPG_BYTES_INTEGER) {
-            // Each nibble is the integer plus 8. Adding 120 cannot carry, and makes the excess 128.
-            return ((word >> 4 * reg & 0x0F0F0F0Fu) + 0x78787878u) ^ 0x80808080u;
+            return ((word >> 4 * reg & 0x0F0F0F0Fu) + addends) ^ 0x80808080u;
         } else if constexpr (decoding == FPG_BYTES_SIGNED) {
             return fpg_and_or(word << (4 - 4 * reg), 0x80808080u, look_up(word, reg, 0));
         } else { // the top bit of each code selects between the two halves of the table

@@ -4,7 +4,8 @@
 //
 //     floats, 16-bit type      The pieces are the MMA type's own fields. The biases differ by a
 //                              power of two, which an FMA or the epilogue corrects.
-//     integers, 16-bit type    The code is the mantissa of a magic number, which an FMA subtracts.
+//     integers, 16-bit type    The code is the mantissa of a magic number, which an FMA subtracts,
+//                              with any zero point. An evenly spaced table counts as integers.
 //     tables, 16-bit type      The code indexes a codebook. If the type cannot hold the values,
 //                              each is the sum of two or three `terms`, and each term takes an MMA.
 //     4 bits, 8-bit type       weight_only/byte_decoder.cuh decodes four codes at a time.
@@ -22,6 +23,7 @@
 //     fill                      constant exponent bits that every decoded pair gets
 //     terms, codebook()         the terms of each code, two to a word; or a byte each, twice
 //     headroom                  the fast decoding and the codebook give weights x 2^-headroom
+//     integer_factors, _addends that FMA; a zero point adds `negated_steps` to it for each step
 //     folds_scales, for_each_bias_correction
 #pragma once
 
@@ -35,7 +37,7 @@ class fpg_weight_decoder {
     using fragment = fpg_weight_fragment<Layout>;
     using all_terms = fpg_weight_registers[Layout::terms];
     static constexpr bool is_8_bit = Layout::mma_type::bits == 8;
-    static constexpr bool is_table = B::codec().is_table;
+    static constexpr bool is_table = B::codec().is_table && !Layout::is_integer;
     static constexpr bool folds = Layout::folds_scales && !FIXUPS;
     static constexpr bool folds_exponents = Layout::folds_exponents && FIXUPS;
     static constexpr uint32_t code_mask = B::codec().code_mask;
@@ -76,17 +78,43 @@ class fpg_weight_decoder {
         return fpg_decoded<B>(fragment::code_of(fields) << B::codec().padding_below);
     }
 
+    // The addends of a pair's FMA.
+    static FPG_DEVICE uint32_t addends_of(const fragment &stored, int pair) {
+        if constexpr (Layout::subtracts_zero_points) {
+            const uint32_t halves = Layout::mma_type::half2_ops::multiply_add(
+                stored.zero_points.halves(pair), Layout::negated_steps, Layout::integer_addends);
+            return pair % 2 ? fpg_splat_half<1>(halves) : fpg_splat_half<0>(halves);
+        } else {
+            return Layout::integer_addends;
+        }
+    }
+
+    static FPG_DEVICE uint32_t exact_pair(const fragment &stored, int pair, uint32_t fields) {
+        uint32_t values[] = {exact_value(fields), exact_value(fields >> 16)};
+        if constexpr (Layout::subtracts_zero_points) {
+            const uint32_t zero = fpg_bits_of(fpg_shifted<Layout::b_exponent>(
+                stored.zero_points.value_of(stored.zero_points.halves(pair) >> pair % 2 * 16)));
+            values[0] = fpg_lane_difference(values[0], zero);
+            values[1] = fpg_lane_difference(values[1], zero);
+        }
+        return Layout::mma_type::pack(values[0], values[1]);
+    }
+
     static FPG_DEVICE void decode_fields(const fragment &stored, fpg_weight_registers &pairs) {
+        using ops = typename Layout::mma_type::half2_ops;
         stored.template gather<Layout::fill, 0>(pairs);
         FPG_UNROLL
         for (int pair = 0; pair < FPG_FRAGMENT_REGISTERS; pair++) {
             uint32_t &both = pairs[pair];
             if constexpr (FIXUPS) {
-                both = Layout::mma_type::pack(exact_value(both), exact_value(both >> 16));
+                both = exact_pair(stored, pair, both);
             } else {
-                Layout::for_each_bias_correction([&](uint32_t factors, uint32_t addends) {
-                    both = Layout::mma_type::half2_ops::multiply_add(both, factors, addends);
-                });
+                Layout::for_each_bias_correction(
+                    [&](uint32_t factors) { both = ops::multiply(both, factors); });
+                if constexpr (Layout::is_integer) {
+                    both =
+                        ops::multiply_add(both, Layout::integer_factors, addends_of(stored, pair));
+                }
             }
         }
     }
@@ -139,7 +167,8 @@ public:
         if constexpr (is_8_bit) {
             FPG_UNROLL
             for (int i = 0; i < FPG_FRAGMENT_REGISTERS; i++) {
-                terms[0][i] = bytes_.decode(stored.words[i / 2], i % 2);
+                terms[0][i] =
+                    bytes_.decode(stored.words[i / 2], i % 2, stored.zero_points.byte_addends(i));
             }
         } else if constexpr (is_table) {
             look_up_terms(stored, terms);

@@ -26,8 +26,7 @@
 #pragma once
 
 #include "fpgen/kernels/gemm/mma_types.cuh"
-#include "fpgen/kernels/weight_only/byte_decoder.cuh"
-#include "fpgen/kernels/weight_only/fragment_scales.cuh"
+#include "fpgen/kernels/weight_only/fragment_offsets.cuh"
 
 // A lane's decoded weights. steps[s] is the A operand of the s-th MMA. Register r lies at
 // fpg_pair_row(r) along N, and 2 x fpg_pair_column(r) bytes into the k-block.
@@ -53,6 +52,7 @@ public:
 
     uint32_t words[word_count] = {};
     fpg_fragment_scales<Layout> scales;
+    fpg_fragment_zero_points<Layout> zero_points;
 
 private:
     static FPG_DEVICE uint32_t rotated(uint32_t word, int left) {
@@ -61,16 +61,15 @@ private:
 
     // In memory a fragment is a series of planes, each with 4, 2 or 1 words from every lane, so
     // that all of a warp's accesses are contiguous. For example, 7-bit weights take one plane of
-    // each size. `visit` gets an empty vector of the plane's size, its first word's index, and this
+    // each size. `visit` gets an empty vector of the plane's size, its first word's index, and the
     // lane's offset.
     template <int FIRST = 0, class Visit>
-    static FPG_DEVICE void for_each_plane(Visit visit) {
+    static FPG_DEVICE void for_each_plane(uint32_t lane, Visit visit) {
         constexpr int left = word_count - FIRST;
         if constexpr (left > 0) {
             constexpr int count = left >= 4 ? 4 : left >= 2 ? 2 : 1;
-            visit(fpg_vec<32, count>(), FIRST,
-                  4 * (size_t)(32 * FIRST + count * (fpg_thread_idx() % 32)));
-            for_each_plane<FIRST + count>(visit);
+            visit(fpg_vec<32, count>(), FIRST, 4 * (size_t)(32 * FIRST + count * lane));
+            for_each_plane<FIRST + count>(lane, visit);
         }
     }
 
@@ -100,20 +99,26 @@ public:
                    : negated_if_signed(sign | (fields >> Layout::shift & magnitude_mask));
     }
 
-    // Loads fragment `index` of a weight block, with its scales.
-    FPG_DEVICE void load(const uint8_t *block, uint32_t index) {
-        for_each_plane([&](auto plane, int first, size_t offset) {
+    // Loads any lane's weights of fragment `index` of a weight block.
+    FPG_DEVICE void load_words(const uint8_t *block, uint32_t index, uint32_t lane) {
+        for_each_plane(lane, [&](auto plane, int first, size_t offset) {
             plane.load_aligned(block + ((size_t)index * bytes + offset));
             FPG_UNROLL
             for (int i = 0; i < plane.bytes / 4; i++) {
                 words[first + i] = plane.regs[i];
             }
         });
+    }
+
+    // Loads this lane's, with their scales and any zero points that decoding subtracts.
+    FPG_DEVICE void load(const uint8_t *block, uint32_t index) {
+        load_words(block, index, fpg_thread_idx() % 32);
         scales.load(block, index);
+        zero_points.load(block, index);
     }
 
     FPG_DEVICE void store_words(uint8_t *block, uint32_t index) const {
-        for_each_plane([&](auto plane, int first, size_t offset) {
+        for_each_plane(fpg_thread_idx() % 32, [&](auto plane, int first, size_t offset) {
             FPG_UNROLL
             for (int i = 0; i < plane.bytes / 4; i++) {
                 plane.regs[i] = words[first + i];
@@ -142,14 +147,21 @@ public:
         }
     }
 
-    // The code that `put` got as element `i` of a register.
+    // The code that `put` got as element `i` of a register. Indexing with a variable would move the
+    // registers to local memory, so the unrolled loop compares.
     FPG_DEVICE uint32_t get(uint32_t index, uint32_t i) const {
+        uint32_t bits = 0;
         if constexpr (per_register == 4) {
-            return fpg_byte_decoder<Layout>::code_of(words[index / 2], index % 2, i);
+            FPG_UNROLL
+            for (uint32_t word = 0; word < word_count; word++) {
+                bits |= word == index / 2 ? words[word] : 0;
+            }
+            return fpg_byte_decoder<Layout>::code_of(bits, index % 2, i);
         } else {
-            fpg_weight_registers pairs;
-            gather<0, 0>(pairs);
-            return code_of(pairs[index] >> 16 * i);
+            Layout::for_each_piece([&](uint32_t pair, int word, int rotation, uint32_t mask) {
+                bits |= pair == index ? rotated(words[word], rotation) & mask : 0;
+            });
+            return code_of(bits >> 16 * i);
         }
     }
 

@@ -12,9 +12,14 @@
 // a scale from `scale_limit` up needs fix-ups.
 #pragma once
 
-#include "fpgen/kernels/convert/block_scales.cuh"
 #include "fpgen/kernels/convert/fast_path.cuh"
+#include "fpgen/kernels/gemm/operand_scales.cuh"
 #include "fpgen/kernels/params/gemm_tiles.h"
+
+// The place of a group's word among those of a weight block, in that order. `column` is below 64.
+FPG_DEVICE uint32_t fpg_group_index(uint32_t groups, uint32_t column, uint32_t group) {
+    return ((column / 16 * 8 + column % 8) * groups + group) * 2 + column / 8 % 2;
+}
 
 template <class Layout>
 class fpg_fragment_scales {
@@ -22,6 +27,7 @@ class fpg_fragment_scales {
     using vector = fpg_vec<fpg_bits<Scale>, 2 * (Layout::scale_groups ? Layout::scale_groups : 1)>;
     static constexpr bool has_only_normals =
         !Scale::codec().is_table && !Scale::codec().is_signed && !Scale::codec().has_zero;
+    static constexpr bool is_signed = Layout::b_scales::format::rule().has_signed_scale;
 
     vector words_;
 
@@ -30,6 +36,7 @@ class fpg_fragment_scales {
                (size_t)(8 * fragment + fpg_thread_idx() % 32 / 4) * vector::bytes;
     }
 
+public:
     // Decodes a scale without regard to special values. A format such as e8m0 needs only a shift
     // and a new exponent bias.
     static FPG_DEVICE float fast_decode(uint32_t word) {
@@ -44,22 +51,23 @@ class fpg_fragment_scales {
         }
     }
 
-public:
     // Whether a scale is beyond `fast` and `folded`. Partial sums may still lack their
     // exponent-bias correction when a scale multiplies them, so a nonzero scale must be at least
     // 2^-60. One that multiplies only zeros may be smaller, or be decoded inexactly.
     static FPG_DEVICE bool needs_fixups(uint32_t word, bool weights_are_zero) {
         const float exact = fpg_float_of(fpg_exact_bits<Scale>(word));
         const float fast = fast_decode(word);
-        const bool fits = fpg_fabs(exact) < Layout::scale_limit && fpg_fabs(fast) < 0x1p61f &&
-                          !(Layout::folds_scales && word > Scale::codec().magnitude_mask);
+        const bool fits =
+            fpg_fabs(exact) < Layout::scale_limit && fpg_fabs(fast) < 0x1p61f &&
+            !(Layout::folds_scales && !is_signed && word > Scale::codec().magnitude_mask);
         const bool is_exact = fast == exact && (fpg_fabs(exact) >= 0x1p-60f || exact == 0);
         return !(fits && (is_exact || weights_are_zero));
     }
 
-    static FPG_DEVICE uint8_t *address(uint8_t *block, uint32_t fragment, uint32_t group,
-                                       uint32_t half) {
-        return block + (lane_offset(fragment) + (2 * group + half) * (fpg_bits<Scale> / 8));
+    // Where a scale lies in its weight block.
+    static FPG_DEVICE uint32_t offset_of(uint32_t column, uint32_t group) {
+        return FPG_WEIGHT_BYTES(Layout::width, Layout::block_k) +
+               fpg_group_index(Layout::scale_groups, column, group) * (fpg_bits<Scale> / 8);
     }
 
     FPG_DEVICE void load(const uint8_t *block, uint32_t fragment) {
@@ -82,13 +90,17 @@ public:
     }
 
     // A group's two scales times 2^exponent, as a pair of the MMA type. Scales that are folded are
-    // floats in one byte, so they are rebiased as convert/float_ops.cuh explains.
+    // floats in one byte, so they are rebiased as convert/float_ops.cuh explains. Signs cost two
+    // more instructions, so only a format whose rule chooses negative scales pays for them.
     FPG_DEVICE uint32_t folded(int group, int exponent) const {
         using ops = typename Layout::mma_type::half2_ops;
         constexpr int rebias = ops::bias - Layout::scale_bias;
         const uint32_t codes =
             fpg_byte_perm(words_.regs[group / 2], 0, group % 2 ? 0x4342 : 0x4140);
-        const uint32_t fields = codes << (ops::mantissa_bits - Scale::codec().mantissa_bits);
+        constexpr fpg_codec f = Scale::codec();
+        constexpr uint32_t signs = is_signed ? (f.magnitude_mask + 1) * ops::splat : 0;
+        const uint32_t fields = (codes & ~signs) << (ops::mantissa_bits - f.mantissa_bits) |
+                                (codes & signs) << (15 - f.magnitude_bits);
         constexpr uint32_t binade = ops::splat << ops::mantissa_bits;
         if constexpr (has_only_normals) {
             return fields + (uint32_t)(rebias + exponent) * binade;

@@ -40,7 +40,7 @@ class fpg_weight_only_mma_tile {
 
     const fpg_scheduled_params &params_;
     const fpg_work_tile &work_;
-    fpg_split_k<Gemm> split_k_;
+    fpg_split_k<Gemm, fpg_prepacked_values<Gemm, FIXUPS>> split_k_;
     fpg_weight_only_warp<Gemm, FIXUPS> warp_;
 
     // Adds one vector of the results of the warps along K.

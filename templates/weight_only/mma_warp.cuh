@@ -13,6 +13,7 @@
 
 #include "fpgen/kernels/weight_only/decoder.cuh"
 #include "fpgen/kernels/weight_only/mma_pipeline.cuh"
+#include "fpgen/kernels/weight_only/offsets.cuh"
 
 template <class Gemm, bool FIXUPS>
 class fpg_weight_only_warp {
@@ -95,15 +96,19 @@ class fpg_weight_only_warp {
         }
     }
 
-    // Multiplies one set of rows by the fragments from `first` on.
-    FPG_DEVICE void multiply_set(uint32_t from, int set, const decoded (&weights)[at_once],
-                                 int first) {
-        set_rows rows;
+    FPG_DEVICE void load_set(uint32_t from, int set, set_rows &rows) const {
         FPG_UNROLL
         for (uint32_t half = 0; half < 2; half++) {
             fpg_ldmatrix<false>(rows[half], stage::in(from, rows_[half]) +
                                                 (ptrdiff_t)(8 * set * FPG_K_BLOCK_BYTES));
         }
+    }
+
+    // Multiplies one set of rows by the fragments from `first` on.
+    FPG_DEVICE void multiply_set(uint32_t from, int set, const decoded (&weights)[at_once],
+                                 int first) {
+        set_rows rows;
+        load_set(from, set, rows);
         FPG_UNROLL
         for (int part = 0; part < (groups ? groups : 4); part++) {
             fpg_vec<32, 2> a_scales;
@@ -137,12 +142,36 @@ class fpg_weight_only_warp {
         }
     }
 
+    FPG_DEVICE void add_offsets(uint32_t from, int rows_present) {
+        using offsets = fpg_weight_offsets<Gemm, FIXUPS>;
+        offsets fragments[FPG_BLOCK_FRAGMENTS];
+        FPG_UNROLL
+        for (int i = 0; i < FPG_BLOCK_FRAGMENTS; i++) {
+            fragments[i].load(weights_ + from, i);
+        }
+        FPG_UNROLL
+        for (int set = 0; set < sets; set++) {
+            if (set < 2 || 8 * (set & ~1) < rows_present) {
+                set_rows rows;
+                load_set(from, set, rows);
+                const auto sums = offsets::sums_of(rows);
+                FPG_UNROLL
+                for (int i = 0; i < FPG_BLOCK_FRAGMENTS; i++) {
+                    fragments[i].add(acc_[set][i], sums);
+                }
+            }
+        }
+    }
+
 public:
     FPG_DEVICE explicit fpg_weight_only_warp(int scale_exponent) : decoder_(scale_exponent) {}
 
     // Multiplies the k-block in the stage that starts `from` bytes after the first. Only the first
     // `rows` rows need results.
     FPG_DEVICE void multiply(uint32_t from, int rows) {
+        if constexpr (Gemm::offset_terms > 0) {
+            add_offsets(from, rows);
+        }
         FPG_UNROLL
         for (int first = 0; first < FPG_BLOCK_FRAGMENTS; first += at_once) {
             decoded weights[at_once];

@@ -8,10 +8,10 @@
 //     N panel 0    [ weight block ][ weight block ] ...     Each panel has 64 of N,
 //     N panel 1    [ weight block ][ weight block ] ...     and is contiguous.
 //
-//     weight block [ fragment 0 ][ fragment 1 ][ fragment 2 ][ fragment 3 ][ scales ]
+//     weight block [ fragment 0 ][ fragment 1 ][ fragment 2 ][ fragment 3 ][ scales ][ offsets ]
 //
-// weight_only/fragment.cuh lays out a fragment and describes `Layout`, and
-// weight_only/fragment_scales.cuh lays out the scales.
+// weight_only/fragment.cuh lays out a fragment and describes `Layout`.
+// weight_only/fragment_scales.cuh and fragment_offsets.cuh lay out the rest.
 #pragma once
 
 #include "fpgen/kernels/gemm/operand_scales.cuh"
@@ -58,26 +58,45 @@ FPG_DEVICE uint32_t fpg_code_to_prepack(const fpg_prepack_params &params, int64_
     return code;
 }
 
-// Copies the scale of the weights at `at` to `to`, and returns the bits of its magnitude. It
-// reports a scale that needs fix-ups. The padding gets the nearest scale inside the matrix.
+// Copies the scale and any offset of a register's weights, which lie at `at`, and returns the bits
+// of the scale's magnitude. It reports those that need fix-ups. The padding gets the nearest entry
+// inside the matrix. Four lanes share each, and the first writes it.
 template <class Layout, int COUNT>
-FPG_DEVICE uint32_t fpg_prepack_scale(const fpg_prepack_params &params, const fpg_coord &at,
-                                      const uint32_t (&codes)[COUNT], uint8_t *to) {
+FPG_DEVICE uint32_t fpg_prepack_entry(const fpg_prepack_params &params, const fpg_coord &at,
+                                      const uint32_t (&codes)[COUNT], uint8_t *block,
+                                      uint32_t reg) {
     using B = typename Layout::b;
     using Scales = typename Layout::b_scales;
-    const uint32_t word = Scales::blocks::word_at(
+    using scales = fpg_fragment_scales<Layout>;
+    const uint8_t *entry =
         Scales::address(params.plain, at.batch, fpg_smaller(at.row, params.shape.rows - 1),
-                        fpg_smaller(at.column, params.shape.columns - 1)));
-    uint32_t values = 0;
+                        fpg_smaller(at.column, params.shape.columns - 1));
+    const uint32_t word = Scales::blocks::word_at(entry);
+    const uint32_t column = (uint32_t)at.row % FPG_WEIGHT_BLOCK;
+    const bool writes = fpg_thread_idx() % 4 == 0;
+    const float zero_point =
+        Scales::qparams::is_zero_point ? fpg_float_of(Scales::blocks::load_offset(entry)) : 0;
+    bool are_zero = Layout::subtracts_zero_points || zero_point == 0;
     FPG_UNROLL
     for (int i = 0; i < COUNT; i++) {
-        values |= fpg_decoded<B>(codes[i] << B::codec().padding_below);
+        are_zero &= fpg_float_of(fpg_decoded<B>(codes[i] << B::codec().padding_below)) ==
+                    fpg_shifted<Layout::b_exponent>(zero_point);
     }
-    if (fpg_fragment_scales<Layout>::needs_fixups(word, values << 1 == 0)) {
+    bool needs_fixups = Layout::scale_groups > 0 && scales::needs_fixups(word, are_zero);
+    if (Layout::scale_groups > 0 && writes) {
+        typename Scales::blocks::word{{word}}.store_aligned(
+            block + scales::offset_of(column, reg * Layout::scale_groups / FPG_FRAGMENT_REGISTERS));
+    }
+    if constexpr (Layout::offset_groups > 0) {
+        using offsets = fpg_stored_offsets<Layout>;
+        needs_fixups |= offsets::needs_fixups(entry);
+        if (writes) {
+            offsets::store(entry, block, column,
+                           reg * Layout::offset_groups / FPG_FRAGMENT_REGISTERS);
+        }
+    }
+    if (needs_fixups) {
         params.findings->needs_fixups = 1;
-    }
-    if (fpg_thread_idx() % 4 == 0) { // four lanes share each scale
-        typename Scales::blocks::word{{word}}.store_aligned(to);
     }
     return fpg_exact_bits<typename Scales::blocks::Scale>(word) & 0x7FFFFFFFu;
 }
@@ -99,10 +118,9 @@ FPG_DEVICE void fpg_prepack_fragment(const fpg_prepack_params &params, uint8_t *
                 fpg_code_to_prepack<typename Layout::b>(params, at.batch, at.row, at.column + i);
         }
         fragment.put(reg, codes);
-        if constexpr (Layout::scale_groups > 0) {
-            uint8_t *to = fpg_fragment_scales<Layout>::address(
-                block, index, reg * Layout::scale_groups / FPG_FRAGMENT_REGISTERS, reg % 2);
-            max_scale = fpg_max(max_scale, fpg_prepack_scale<Layout>(params, at, codes, to));
+        if constexpr (Layout::scale_groups > 0 || Layout::offset_groups > 0) {
+            max_scale =
+                fpg_max(max_scale, fpg_prepack_entry<Layout>(params, at, codes, block, reg));
         }
     }
     fragment.store_words(block, index);
@@ -119,14 +137,15 @@ FPG_DEVICE void fpg_prepack_kernel(const fpg_prepack_params &params) {
                                   });
 }
 
-// Decodes a fragment, times its scales. The runtime unpacks scaled weights only if they need no
-// fix-ups, and if the scales are folded or the MMA type is bf16. An 8-bit type leaves the scales
-// to cuBLASLt.
+// Decodes a fragment, with its scales and offsets. The runtime unpacks scaled weights only if they
+// need no fix-ups, and if the scales are folded or the MMA type is bf16. An 8-bit type leaves the
+// scales to cuBLASLt.
 template <class Layout>
-FPG_DEVICE void fpg_unpack_fragment(const fpg_prepack_params &params,
-                                    const fpg_weight_fragment<Layout> &stored,
-                                    fpg_weight_registers (&weights)[1]) {
+FPG_DEVICE void fpg_unpack_fragment(const fpg_prepack_params &params, const uint8_t *block,
+                                    uint32_t index, fpg_weight_registers (&weights)[1]) {
     using decoder = fpg_weight_decoder<Layout>;
+    fpg_weight_fragment<Layout> stored;
+    stored.load(block, index);
     if (Layout::scale_groups == 0 && params.needs_fixups) {
         fpg_weight_decoder<Layout, true>(0).decode(stored, weights);
     } else {
@@ -135,11 +154,17 @@ FPG_DEVICE void fpg_unpack_fragment(const fpg_prepack_params &params,
     if constexpr (decoder::scale_groups > 0 && Layout::mma_type::bits == 16) {
         FPG_UNROLL
         for (int pair = 0; pair < FPG_FRAGMENT_REGISTERS; pair++) {
-            const float scale = decoder::scale(
-                stored, pair * decoder::scale_groups / FPG_FRAGMENT_REGISTERS, pair % 2);
+            const int group = pair * decoder::scale_groups / FPG_FRAGMENT_REGISTERS;
+            const float scale = decoder::scale(stored, group, pair % 2);
+            float offset = -0.0f;
+            if constexpr (Layout::offset_terms > 0) {
+                offset = fpg_stored_offsets<Layout>::template load<true>(
+                    block, 16 * index + fpg_thread_idx() % 32 / 4, group, pair % 2);
+            }
             uint32_t &both = weights[0][pair];
-            both = fpg_cvt_pair<FPG_CVT_BF16>(fpg_float_of(both << 16) * scale,
-                                              fpg_float_of(both & 0xFFFF0000u) * scale);
+            both = fpg_cvt_pair<FPG_CVT_BF16>(
+                fpg_fma(fpg_float_of(both << 16), scale, offset),
+                fpg_fma(fpg_float_of(both & 0xFFFF0000u), scale, offset));
         }
     }
 }
@@ -153,10 +178,8 @@ FPG_DEVICE void fpg_unpack_kernel(const fpg_prepack_params &params) {
         fpg_shared_memory() + (size_t)(fpg_thread_idx() / 32) * 16 * FPG_UNPACKED_PITCH;
     fpg_for_each_fragment<Layout>(params, [&](const uint8_t *block, uint32_t index,
                                               const fpg_coord &origin) {
-        fpg_weight_fragment<Layout> stored;
         fpg_weight_registers weights[1];
-        stored.load(block, index);
-        fpg_unpack_fragment<Layout>(params, stored, weights);
+        fpg_unpack_fragment<Layout>(params, block, index, weights);
         FPG_UNROLL
         for (uint32_t reg = 0; reg < FPG_FRAGMENT_REGISTERS; reg++) {
             const fpg_vec<32, 1> word = {{weights[0][reg]}};
@@ -178,7 +201,7 @@ FPG_DEVICE void fpg_unpack_kernel(const fpg_prepack_params &params) {
     });
 }
 
-// f32 holds any weight times any scale, so this needs no fix-ups. `Layout::b` is not shifted here.
+// f32 holds any value, so this needs no fix-ups. `Layout::b` is not shifted here.
 template <class Layout>
 FPG_DEVICE void fpg_unpack_to_f32_kernel(const fpg_prepack_params &params) {
     using B = typename Layout::b;
@@ -191,14 +214,13 @@ FPG_DEVICE void fpg_unpack_to_f32_kernel(const fpg_prepack_params &params) {
             for (int reg = 0; reg < FPG_FRAGMENT_REGISTERS; reg++) {
                 const int64_t row = origin.row + fpg_pair_row(reg);
                 const int64_t k = origin.column + fpg_pair_column(reg) * count / 2;
-                const int group = reg * Layout::scale_groups / FPG_FRAGMENT_REGISTERS;
-                const float scale = Layout::scale_groups ? stored.scales.exact(group, reg % 2) : 1;
+                const auto qparams =
+                    fpg_prepacked_qparams<Layout>(block, 16 * index + fpg_pair_row(reg), reg);
                 fpg_vec<32, count> values; // the output's rows are padded to 16 bytes
                 FPG_UNROLL
                 for (int i = 0; i < count; i++) {
-                    values.regs[i] = fpg_finite_product(
-                        fpg_exact_bits<B>(stored.get(reg, i) << B::codec().padding_below),
-                        fpg_bits_of(scale));
+                    values.regs[i] = qparams.dequantised(
+                        fpg_exact_bits<B>(stored.get(reg, i) << B::codec().padding_below));
                 }
                 if (row < params.shape.rows && k < params.shape.columns) {
                     values.store_aligned(fpg_row_address(&params.plain, origin.batch, row) + 4 * k);

@@ -17,6 +17,7 @@
 //
 // A warp has two sets of registers for weights, and decodes into one while wgmma reads the other.
 // While a warpgroup promotes (weight_only/wgmma_promotion.cuh), the other has the tensor cores.
+// Any offsets are added before the wait (weight_only/wgmma_offsets.cuh).
 //
 //     a warp        | issue 0 | decode 1 | wait | promote | issue 1 | decode 2 | wait | promote |
 //     its wgmmas              [ k-block 0       ]                   [ k-block 1       ]
@@ -32,6 +33,7 @@
 
 #include "fpgen/kernels/gemm/epilogue_staging.cuh"
 #include "fpgen/kernels/gemm/warp_specialised.cuh"
+#include "fpgen/kernels/weight_only/wgmma_offsets.cuh"
 #include "fpgen/kernels/weight_only/wgmma_promotion.cuh"
 
 // The producer's and the consumers' work, which fpg_warp_specialised calls. An object is one
@@ -39,8 +41,10 @@
 template <class Gemm>
 class fpg_weight_only_wgmma {
     using promotion = fpg_weight_only_promotion<Gemm>;
+    using offsets = fpg_weight_only_wgmma_offsets<Gemm>;
     using partial_type = fpg_conditional_t<Gemm::a_type == fpg_wgmma_type::int8, int32_t, float>;
     using acc_type = fpg_conditional_t<promotion::is_needed, float, partial_type>;
+    static constexpr bool adds_offsets = Gemm::offset_terms > 0;
     static constexpr int acc_count = Gemm::tile_m / 2; // for each thread
     static constexpr uint32_t activation_bytes = Gemm::tile_m * FPG_K_BLOCK_BYTES;
     static constexpr uint32_t loaded_bytes = activation_bytes + 2 * Gemm::block_bytes;
@@ -49,7 +53,8 @@ class fpg_weight_only_wgmma {
 
 public:
     using pipeline =
-        fpg_pipeline_state<Gemm, (loaded_bytes + 1023) / 1024 * 1024, promotion::shared_bytes>;
+        fpg_pipeline_state<Gemm, (loaded_bytes + 1023) / 1024 * 1024,
+                           promotion::shared_bytes + offsets::shared_bytes, adds_offsets>;
     static constexpr bool prepacks_b = true;
     static constexpr bool shares_a = true;
 
@@ -75,11 +80,14 @@ private:
         }
     }
 
+    FPG_DEVICE const uint8_t *weight_block(const pipeline &state) const {
+        return state.stage() + (size_t)(activation_bytes + warp_ / 4 * Gemm::block_bytes);
+    }
+
     FPG_DEVICE void decode(decoded_k_block &weights, const pipeline &state) const {
         fpg_weight_fragment<Gemm> fragment;
         state.consumer_wait();
-        fragment.load(state.stage() + (size_t)(activation_bytes + warp_ / 4 * Gemm::block_bytes),
-                      warp_ % 4);
+        fragment.load(weight_block(state), warp_ % 4);
         decoder_.decode(fragment, weights.terms);
         weights.scales.decode_scales(decoder_, fragment);
         FPG_UNROLL
@@ -120,6 +128,11 @@ private:
             if (group == 0 && !is_last) {
                 decode(next, next_state);
             }
+            if constexpr (adds_offsets) {
+                if (group + 1 == promotion::groups) {
+                    offsets::add(acc_, weight_block(state_), warp_ % 4, state_);
+                }
+            }
             fpg_wgmma_wait<0>();
             fpg_fence_operands(results());
             if constexpr (promotion::is_needed) {
@@ -130,7 +143,7 @@ private:
         }
         // TMA may now overwrite the weights with no proxy fence, since the wgmmas used those loads.
         if constexpr (pipeline::has_scales) {
-            fpg_sync_warp(); // every lane has read its scales of A
+            fpg_sync_warp(); // every lane has read its scales or sums of A
         }
         state_.consumer_release();
         state_ = next_state;
@@ -184,14 +197,18 @@ public:
     static FPG_DEVICE void load_scales(const fpg_scheduled_params &params,
                                        const fpg_work_tile &work, uint32_t k_block,
                                        const pipeline &state) {
-        promotion::load(params.gemm, work, k_block, state);
+        if constexpr (adds_offsets) {
+            offsets::sum_activations(state);
+        } else {
+            promotion::load(params.gemm, work, k_block, state);
+        }
     }
 
     static FPG_DEVICE void consume(const fpg_scheduled_params &params, const fpg_work_tile &work,
                                    uint32_t warp, pipeline &state) {
         fpg_epilogue<Gemm>::prefetch_scales(params.gemm, {work.batch, work.row, work.column, 0},
                                             Gemm::tile_m);
-        const fpg_split_k<Gemm> split_k(
+        const fpg_split_k<Gemm, fpg_prepacked_values<Gemm, false>> split_k(
             params, work, fpg_block_idx().x % Gemm::cluster * FPG_CONSUMER_WARPS + warp);
         split_k.begin();
         fpg_weight_only_wgmma mainloop(params, work, warp, state);

@@ -24,9 +24,12 @@ class fpg_weight_only_promotion {
     static constexpr uint32_t weight_groups = fpg_weight_decoder<Gemm>::scale_groups;
     static constexpr bool scales_a = A::place == FPG_AT_PROMOTION;
     static constexpr bool has_bytes = Gemm::element_bytes == 1;
+    // A scale for all of K comes here only with an offset, and is applied in each k-block.
+    static constexpr uint32_t weight_k =
+        Gemm::b_scales::block_k ? Gemm::b_scales::block_k : Gemm::block_k;
     // The elements of K that always share both scales, or 0 if there are none.
     static constexpr uint32_t length =
-        fpg_common_divisor(weight_groups ? Gemm::b_scales::block_k : 0, scales_a ? A::block_k : 0);
+        fpg_common_divisor(weight_groups ? weight_k : 0, scales_a ? A::block_k : 0);
 
 public:
     static constexpr bool is_needed = length > 0 || (has_bytes && Gemm::promotes);

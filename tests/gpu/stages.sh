@@ -13,17 +13,23 @@ root=$(realpath "$(dirname "$0")/../..")
 # rehearse.sh checks: the kernels that it compiles, and its CPU seconds apart from compiling.
 limits() {
     cat <<'END'
-routes      90 300 200
-hard_casts  20  50  60
-experts     90   0  30
-products   170 300 170
-kernels    180 500 100
-plans      120 300 100
-casts      240 500 100
-training   240 500 100
-python     180   0  30
-specs      120 900 100
-sanitizer  400 300 100
+routes           90 300 200
+hard_casts       20  50  60
+experts          90   0  30
+products        170 300 170
+offset_routes    60 200 100
+offset_products 150 200 100
+kernels         180 500 100
+offset_kernels   90 300 100
+plans           120 300 100
+casts           150 450 100
+cast_table       90 200 100
+training        200 450 100
+optimiser        90 300 100
+python          180   0  30
+specs            90 600 100
+scaled_specs     90 600 100
+sanitizer       400 300 100
 END
 }
 
@@ -90,6 +96,19 @@ stage_products() {
     "$build/bin/fpgen" bench --gpu --products
 }
 
+stage_offset_routes() {
+    tests_of offset_routes
+}
+
+# Each format with zero points or offsets is also timed beside itself without them.
+stage_offset_products() {
+    "$build/bin/fpgen" bench --gpu --products uint4_group q4_1 "$root/tests/gpu/uint8_row.yaml"
+}
+
+stage_offset_kernels() {
+    tests_of offset_kernels
+}
+
 stage_kernels() {
     tests_of kernels
 }
@@ -99,9 +118,11 @@ stage_plans() {
 }
 
 stage_casts() {
-    local status=0
-    tests_of casts || status=1
-    "$build/bin/fpgen" bench --gpu --casts && return $status
+    tests_of casts
+}
+
+stage_cast_table() {
+    "$build/bin/fpgen" bench --gpu --casts
 }
 
 # A guess among 1024 labels has a loss of 6.93, which the steps must lower.
@@ -124,6 +145,10 @@ stage_training() {
     fi
 }
 
+stage_optimiser() {
+    tests_of optimiser
+}
+
 test_and_time_python() {
     local status=0 module
     for module in test_cuda test_distributed; do
@@ -138,6 +163,10 @@ stage_python() {
 
 stage_specs() {
     tests_of specs
+}
+
+stage_scaled_specs() {
+    tests_of scaled_specs
 }
 
 stage_sanitizer() {

@@ -49,6 +49,10 @@ void emulator_fp8_mma(float (&acc)[4], const uint32_t (&a)[4], uint32_t b0, uint
     emulator_mma<OPERATION>(acc, a, b0, b1);
 }
 
+inline void fpg_mma_short_tf32(float (&acc)[4], uint32_t a0, uint32_t a1, uint32_t b) {
+    emulator_mma<EMULATOR_MMA_TF32>(acc, {a0, a1, 0, 0}, b, 0);
+}
+
 #define fpg_mma_fp16 emulator_mma<EMULATOR_MMA_FP16, float>
 #define fpg_mma_bf16 emulator_mma<EMULATOR_MMA_BF16, float>
 #define fpg_mma_tf32 emulator_mma<EMULATOR_MMA_TF32, float>

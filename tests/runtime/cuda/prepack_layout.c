@@ -144,6 +144,13 @@ TEST(shipped_formats_get_the_expected_layouts) {
         {"mxint8", "int4_group", FPG_MMA_INT8, 1, 1, 4},
         {"mxfp8", "mxfp4", FPG_MMA_E4M3, 1, 4, 4},
         {"fp8_group", "nvfp4", FPG_MMA_FP16, 1, 0, 1},
+        {"bf16", "q4_1", FPG_MMA_BF16, 1, 2, 0},
+        {"bf16", "iq4_nl", FPG_MMA_BF16, 1, 2, 0},
+        {"bf16", "q8_0", FPG_MMA_BF16, 1, 2, 0},
+        {"bf16", "ternary", FPG_MMA_BF16, 1, 1, 0},
+        {"int8_row", "uint4_group", FPG_MMA_INT8, 1, 1, 0},
+        {"int8_row", "q4_1", FPG_MMA_FP16, 1, 2, 0},
+        {"fp8_group", "uint4_group", FPG_MMA_FP16, 1, 1, 1},
     };
     for (size_t i = 0; i < FPG_COUNT(known); i++) {
         const fpg_prepack_layout prepack =
@@ -156,8 +163,56 @@ TEST(shipped_formats_get_the_expected_layouts) {
     }
 }
 
+static const fpg_format *int_of(int bits, int fraction_bits, bool is_unsigned) {
+    const fpg_format *format = NULL;
+    MUST(fpg_int_format(&(fpg_int_spec){sizeof(fpg_int_spec), "int", bits, fraction_bits,
+                                        .is_unsigned = is_unsigned},
+                        &format));
+    return format;
+}
+
+// bf16 holds the integers up to 256, and fp16 those up to 2048.
+TEST(zero_points_are_subtracted_only_where_that_is_exact) {
+    const fpg_format *uint4 = int_of(4, 0, true), *uint8 = int_of(8, 0, true);
+    const struct {
+        const char *activations;
+        const fpg_format *element, *zero_point;
+        bool subtracts;
+    } known[] = {
+        {"bf16", uint4, uint4, true},
+        {"bf16", uint8, uint8, true},
+        {"bf16", shipped("int8"), shipped("int8"), true},
+        {"bf16", fpg_element_of(shipped("q4_0")), shipped("int4"), true},
+        {"bf16", uint8, shipped("int8"), false},
+        {"fp16", uint8, shipped("int8"), true},
+        {"bf16", uint4, uint8, false}, // 128 + 255 is no bf16
+        {"bf16", uint4, int_of(6, 2, true), false},
+        {"bf16", uint4, shipped("fp16"), false},
+        {"bf16", shipped("e2m1"), uint4, false},
+    };
+    for (size_t i = 0; i < FPG_COUNT(known); i++) {
+        const fpg_prepack_layout prepack = packing_of(
+            known[i].activations, scaled_of((fpg_scaled_spec){.element = known[i].element,
+                                                              .zero_point = known[i].zero_point,
+                                                              .scale = shipped("fp16"),
+                                                              .block_rows = 1,
+                                                              .block_columns = 64}));
+        assert_int_not_equal(prepack.width, 0);
+        assert_int_equal(prepack.mma.b.subtracts_zero_points, known[i].subtracts);
+        assert_int_equal(prepack.mma.b.adds_offsets, !known[i].subtracts);
+    }
+}
+
+TEST(an_evenly_spaced_table_is_an_integer) {
+    assert_true(packing_of("bf16", shipped("q4_0")).is_integer);
+    assert_true(packing_of("int8_row", shipped("q4_0")).is_integer);
+    assert_false(packing_of("bf16", shipped("iq4_nl")).is_integer);
+}
+
 int main(void) {
     RUN_TESTS(CASE(no_bit_is_wasted_at_any_width), CASE(only_special_codes_need_fixups),
               CASE(scales_are_folded_only_where_that_is_exact),
-              CASE(shipped_formats_get_the_expected_layouts));
+              CASE(shipped_formats_get_the_expected_layouts),
+              CASE(zero_points_are_subtracted_only_where_that_is_exact),
+              CASE(an_evenly_spaced_table_is_an_integer));
 }

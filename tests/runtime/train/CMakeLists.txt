@@ -6,10 +6,6 @@ add_tests(faults.c ON cpu emulator gpu)
 add_tests(learning.c ON cpu gpu)
 add_tests(layers.c ON cpu gpu TIER quick)
 add_tests(layers.c ON emulator TIER ci)
-add_tests(scaler.c ON cpu gpu)
-add_tests(scaler.c ON emulator TIER long)
-add_tests(checkpoints.c ON cpu gpu)
-add_tests(checkpoints.c ON emulator TIER long)
 
 # An argument names a policy.
 add_tests(gradients.c ON cpu TIER quick)
@@ -22,12 +18,19 @@ add_tests(graphs.c auto ON emulator_75 TIER ci)
 add_tests(graphs.c fp8_hybrid ON emulator gpu TIER long)
 add_tests(graphs.c fp16 ON gpu)
 
+set(gpu_stage optimiser)
+add_tests(scaler.c ON cpu gpu)
+add_tests(scaler.c ON emulator TIER long)
+add_tests(checkpoints.c ON cpu gpu)
+add_tests(checkpoints.c ON emulator TIER long)
+
 # The argument is a count of random formats.
 add_tests(optimiser.c ON cpu emulator memcheck racecheck)
 add_tests(optimiser.c 200 ON cpu TIER ci)
 add_tests(optimiser.c 16 ON emulator TIER long)
 add_tests(optimiser.c 8 ON gpu)
 
+set(gpu_stage training)
 if(FPGEN_EXAMPLES)
     set(example bash ${CMAKE_CURRENT_SOURCE_DIR}/example.sh $<TARGET_FILE:train_mlp>)
     add_tests(NAME example COMMAND ${example} cpu ON cpu TIER ci)

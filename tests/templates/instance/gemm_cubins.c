@@ -57,7 +57,7 @@ static void compile_gemm(fpg_gemm_formats formats, uint64_t choices) {
     char *source = NULL;
     compile_dense(formats, choices, FPG_GEMM_MMA);
     compile_dense(formats, choices, FPG_GEMM_WGMMA);
-    MUST(fpg_epilogue_source(&call, &source));
+    MUST(fpg_epilogue_source(&call, NULL, &source));
     compile(source);
 }
 
@@ -164,6 +164,41 @@ TEST(tall_tiles_of_the_weight_only_wgmma_kernel) {
     }
 }
 
+// Each kernel's tallest tile that adds offsets, and then those that subtract zero points.
+TEST(offsets_and_zero_points) {
+    static const struct {
+        const char *a, *b;
+        fpg_gemm_kernel_id kernel_id;
+        int rows;
+    } cases[] = {{"bf16", "q4_1", FPG_GEMM_WEIGHT_ONLY_MMA, 64},
+                 {"bf16", "q4_1", FPG_GEMM_WEIGHT_ONLY_WGMMA, 128},
+                 {"q4_1", "q4_1", FPG_GEMM_MMA, 128},
+                 {"bf16", "q4_1", FPG_GEMM_WEIGHT_ONLY_MMA, 16},
+                 {"bf16", "q4_1", FPG_GEMM_WEIGHT_ONLY_MMA, 32},
+                 {"bf16", "q4_1", FPG_GEMM_WEIGHT_ONLY_FIXUPS, 16},
+                 {"q4_1", "q4_1", FPG_GEMM_MMA, 32},
+                 {"bf16", "uint4_group", FPG_GEMM_WEIGHT_ONLY_MMA, 16},
+                 {"bf16", "uint4_group", FPG_GEMM_WEIGHT_ONLY_MMA, 64},
+                 {"int8_row", "uint4_group", FPG_GEMM_WEIGHT_ONLY_MMA, 64},
+                 {"fp8_group", "uint4_group", FPG_GEMM_WEIGHT_ONLY_WGMMA, 128},
+                 {"uint4_group", "uint4_group", FPG_GEMM_MMA, 128}};
+    skip_unless(has_mma());
+    const fpg_format *bf16 = shipped("bf16");
+    for (size_t i = 0; i < (has_count ? FPG_COUNT(cases) : 2); i++) {
+        fpg_gemm_call call =
+            call_of((fpg_gemm_formats){shipped(cases[i].a), shipped(cases[i].b), bf16, bf16, bf16},
+                    TRANSPOSE_B);
+        call.is_gpu_prepacked = cases[i].kernel_id != FPG_GEMM_MMA;
+        fpg_prepack_layout prepack;
+        MUST(fpg_choose_prepack_layout(target_gpu().architecture, call.formats.a, call.formats.b,
+                                       false, &prepack));
+        if (prepack.width || !call.is_gpu_prepacked) { // sm_100 takes no scales of A along K
+            compile_configs(&call, FPG_KERNEL_BIT(cases[i].kernel_id),
+                            (fpg_forced_config){.tile_rows = cases[i].rows});
+        }
+    }
+}
+
 TEST(grouped_gemms) {
     skip_unless(has_mma());
     const fpg_format *bf16 = shipped("bf16");
@@ -237,10 +272,11 @@ TEST(the_test_of_primitives) {
 int main(int argc, char **argv) {
     read_arguments(argc, argv);
     if (has_count) {
-        RUN_TESTS(CASE(random_formats), CASE(tall_tiles_of_the_weight_only_wgmma_kernel));
+        RUN_TESTS(CASE(random_formats), CASE(tall_tiles_of_the_weight_only_wgmma_kernel),
+                  CASE(offsets_and_zero_points));
     }
     RUN_TESTS(CASE(gemms_and_epilogues), CASE(mma_types_of_8_bits), CASE(prepacked_weights),
               CASE(random_formats), CASE(the_test_of_primitives), CASE(grouped_gemms),
               CASE(tall_tiles_of_the_weight_only_wgmma_kernel), CASE(scales_for_cublaslt),
-              CASE(partial_sums_in_the_mma_sync_kernel));
+              CASE(partial_sums_in_the_mma_sync_kernel), CASE(offsets_and_zero_points));
 }

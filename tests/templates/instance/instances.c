@@ -35,9 +35,12 @@ static void save_scaled(const fpg_gpu *gpu) {
         {.formats = {shipped("fp8_group"), shipped("int4_group"), bf16, NULL, NULL},
          .params.b.transposed = true,
          .is_gpu_prepacked = true},
+        {.formats = {bf16, shipped("q4_1"), bf16, NULL, NULL},
+         .params.b.transposed = true,
+         .is_gpu_prepacked = true},
     };
     const fpg_gemm_kernel_id kernels[] = {FPG_GEMM_WGMMA, FPG_GEMM_WEIGHT_ONLY_MMA,
-                                          FPG_GEMM_WEIGHT_ONLY_WGMMA};
+                                          FPG_GEMM_WEIGHT_ONLY_WGMMA, FPG_GEMM_WEIGHT_ONLY_WGMMA};
     fpg_candidates candidates;
     char *source = NULL;
     for (size_t i = 0; i < FPG_COUNT(calls); i++) {
@@ -116,12 +119,13 @@ int main(int argc, char **argv) {
         MUST(fpg_prepack_source(&candidates.prepack, unpacks, &source));
         save(source);
     }
-    MUST(fpg_epilogue_source(calls, &source));
+    MUST(fpg_epilogue_source(calls, NULL, &source));
     save(source);
     save_scaled(&gpu);
     save_partial_sums(&gpu, "nvfp4", "nf4");
     save_partial_sums(&gpu, "bf16", "nf4");
     save_partial_sums(&gpu, "int8", "int8");
+    save_partial_sums(&gpu, "uint4_group", "q4_1");
     save_scale_modes("sm_90", "fp8_group", "fp8_block");
     save_scale_modes("sm_100", "nvfp4", "nvfp4");
     save_training();

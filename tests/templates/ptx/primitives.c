@@ -10,6 +10,7 @@
 typedef struct {
     uint32_t a[4], b[2];
     float acc[8][4];
+    float short_acc[4];
     uint32_t loaded[2][4];
     float floats[2];
     uint32_t packed;
@@ -69,6 +70,7 @@ static void run_on_random_data(emulator_operation operation) {
             mine->b[i % 2] = exact_operand(operation, &state);
             mine->acc[i / 4][i % 4] = (float)below(&state, 100);
         }
+        memcpy(mine->short_acc, mine->acc, sizeof mine->short_acc);
         mine->floats[0] = (float)below(&state, 4096) * 0x1p-25f;
         mine->floats[1] = (float)below(&state, 140000) - 70000;
     }
@@ -124,6 +126,24 @@ TEST(mma) {
     }
 }
 
+static float tf32_of(uint32_t bits) {
+    return (float)emulator_decode(bits >> 13, 8, 10);
+}
+
+TEST(mma_over_four_elements) {
+    run_on_random_data(EMULATOR_MMA_TF32);
+    for (size_t lane = 0; lane < 32; lane++) {
+        for (size_t i = 0; i < 4; i++) {
+            float wanted = before.lanes[lane].short_acc[i];
+            for (size_t k = 0; k < 4; k++) {
+                wanted += tf32_of(before.lanes[lane / 4 * 4 + k].a[i / 2]) *
+                          tf32_of(before.lanes[(lane % 4 * 2 + i % 2) * 4 + k].b[0]);
+            }
+            assert_true(after.lanes[lane].short_acc[i] == wanted);
+        }
+    }
+}
+
 TEST(cvt) {
     for (size_t lane = 0; lane < 32; lane++) {
         const float *floats = before.lanes[lane].floats;
@@ -135,5 +155,6 @@ TEST(cvt) {
 int main(void) {
     test_device();
     run_on_random_data(EMULATOR_MMA_FP16);
-    RUN_TESTS(CASE(cp_async_fills_with_zeros), CASE(ldmatrix), CASE(mma), CASE(cvt));
+    RUN_TESTS(CASE(cp_async_fills_with_zeros), CASE(ldmatrix), CASE(mma),
+              CASE(mma_over_four_elements), CASE(cvt));
 }

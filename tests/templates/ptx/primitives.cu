@@ -4,6 +4,7 @@
 struct lane_data {
     uint32_t a[4], b[2];
     float acc[8][4]; // the fourth holds the bits of int32s
+    float short_acc[4];
     uint32_t loaded[2][4];
     uint32_t floats[2], packed;
     uint32_t copied[7];
@@ -33,6 +34,7 @@ FPG_KERNEL(fpg_kernel, 32, test_params) {
     fpg_mma_fp16(mine.acc[0], mine.a, mine.b[0], mine.b[1]);
     fpg_mma_bf16(mine.acc[1], mine.a, mine.b[0], mine.b[1]);
     fpg_mma_tf32(mine.acc[2], mine.a, mine.b[0], mine.b[1]);
+    fpg_mma_short_tf32(mine.short_acc, mine.a[0], mine.a[1], mine.b[0]);
     int32_t sums[4];
     for (int i = 0; i < 4; i++) {
         sums[i] = (int32_t)fpg_bits_of(mine.acc[3][i]);

@@ -1,5 +1,6 @@
 #include "cuda/gemm/kernels/candidates.h"
 
+#include "cuda/driver/architecture.h"
 #include "cuda/gemm/kernels/listing.h"
 
 static bool runs_on(const fpg_gpu_gemm_kernel *kernel, int architecture) {
@@ -59,8 +60,9 @@ static fpg_status add_unpacking_to_f32(const fpg_config_listing *l) {
         return FPG_OK;
     }
     fpg_gemm_config config = {.efficiency = 1};
-    FPG_TRY(fpg_choose_mma_types(fpg_gemm_input_of(call->formats.a, true, false),
-                                 fpg_gemm_input_of(call->formats.b, true, false), 0,
+    const fpg_gemm_input b = {call->formats.b,
+                              prepack->scale_groups ? FPG_AT_DECODING : prepack->mma.b.place};
+    FPG_TRY(fpg_choose_mma_types(fpg_gemm_input_of(call->formats.a, true, false), b, 0,
                                  FPG_OPERANDS_EXACT, &config.mma));
     return fpg_add_config(l, config, false);
 }
@@ -101,5 +103,17 @@ fpg_status fpg_list_candidates(const fpg_gpu *gpu, const fpg_gemm_call *call, un
         has_kernel(candidates, FPG_GEMM_WEIGHT_ONLY_WGMMA)) {
         drop_outclassed(candidates);
     }
+    return FPG_OK;
+}
+
+fpg_status fpg_fastest_mma_types(const fpg_format *format, fpg_mma_inputs *mma) {
+    const fpg_gemm_call call = {.formats = {.a = format, .b = format, .d = fpg_f32()},
+                                .params.b.transposed = true};
+    fpg_gpu gpu;
+    fpg_candidates candidates;
+    FPG_TRY(fpg_absent_gpu("sm_90", &gpu));
+    FPG_TRY(fpg_list_candidates(&gpu, &call, FPG_GENERATED_KERNELS, &(fpg_forced_config){0},
+                                &candidates));
+    *mma = candidates.configs->mma;
     return FPG_OK;
 }

@@ -24,7 +24,7 @@ fpg_status fpg_add_config(const fpg_config_listing *l, fpg_gemm_config config, b
 fpg_gemm_input fpg_gemm_input_of(const fpg_format *format, bool is_k_major, bool promotes) {
     const fpg_scale_place usual = fpg_default_scale_place(format, is_k_major);
     const bool is_promoted = promotes && usual == FPG_AT_DECODING &&
-                             !format->rule.scales_each_element &&
+                             !format->rule.scales_each_element && !format->rule.has_offset &&
                              fpg_scale_block_k(format, is_k_major) % FPG_PROMOTION_TILE == 0;
     return (fpg_gemm_input){format, is_promoted ? FPG_AT_PROMOTION : usual};
 }
@@ -48,6 +48,7 @@ fpg_status fpg_choose_dense_types(const fpg_config_listing *l, unsigned types, b
         *mma = prepack->mma;
         mma->b.place = prepack->scale_groups ? FPG_AT_DECODING : mma->b.place;
         mma->b.is_rounded = prepack->unpacking_rounds;
+        mma->b.subtracts_zero_points = mma->b.adds_offsets = false;
         return FPG_OK;
     }
     const unsigned barred = call->accumulation == FPG_ACCUMULATE_EXACT ? FPG_FP8_TYPES : 0;

@@ -75,7 +75,7 @@ static fpg_status load_f32_unpack(const fpg_gpu *gpu, const task *t) {
 
 static fpg_status load_epilogue(const fpg_gpu *gpu, const task *t) {
     char *source = NULL;
-    FPG_TRY(fpg_epilogue_source(t->call, &source));
+    FPG_TRY(fpg_epilogue_source(t->call, &t->candidates->prepack, &source));
     return fpg_load_kernel(gpu, source, FPG_BLOCK_THREADS, 0, &t->candidates->epilogue);
 }
 

@@ -1,6 +1,7 @@
 // The configs of templates/gemm/mma_gemm.cuh.
 #include "cuda/driver/architecture.h"
 #include "cuda/gemm/kernels/listing.h"
+#include "cuda/gemm/types/offsets.h"
 
 enum {
     MAX_STAGES = 4,
@@ -20,7 +21,7 @@ static bool has_partial_sums(const fpg_mma_inputs *mma) {
 }
 
 // The stages hold the operand as it is stored. Beside them lie a decoded tile for each term, and
-// two buffers of scales, and any powers of two in bf16.
+// two buffers of scales and of any offsets, and any powers of two and zero points in 16 bits.
 static int operand_bytes(const fpg_mma_inputs *mma, const fpg_mma_input *operand, int tile_k,
                          int stages) {
     const int mma_bits = (int)fpg_storage_bits(operand->mma_format);
@@ -29,8 +30,9 @@ static int operand_bytes(const fpg_mma_inputs *mma, const fpg_mma_input *operand
                                          : stages * mma_bits;
     const int64_t scales =
         operand->place == FPG_AT_PROMOTION ? fpg_ceil_div(tile_k, mma->promotion_k) : 0;
-    return tile_k * bits / 8 +
-           (int)scales * (2 * (int)sizeof(float) + 2 * operand->folds_exponents);
+    const int floats = 2 + 2 * operand->adds_offsets;
+    const int halves = operand->folds_exponents + operand->subtracts_zero_points;
+    return tile_k * bits / 8 + (int)scales * (4 * floats + 2 * halves);
 }
 
 static int pipeline_bytes(const fpg_mma_inputs *mma, int rows, int columns, int tile_k,
@@ -124,6 +126,13 @@ static bool keep_in_range(const fpg_gemm_formats *formats, fpg_mma_inputs *mma) 
     return !(is_a_wide && mma->a.exponent) && !(is_b_wide && mma->b.exponent);
 }
 
+static void place_offsets(fpg_mma_input *operand) {
+    if (operand->place == FPG_AT_PROMOTION && operand->scaled->rule.has_offset) {
+        operand->subtracts_zero_points = fpg_can_subtract_zero_points(operand);
+        operand->adds_offsets = !operand->subtracts_zero_points;
+    }
+}
+
 // Partial sums are promoted after each stage, or more often if a block of scales ends inside one.
 static void choose_promotion(const fpg_gemm_call *call, fpg_mma_inputs *mma) {
     const bool scales_a = mma->a.place == FPG_AT_PROMOTION;
@@ -145,7 +154,10 @@ static fpg_status choose_exact_types(const fpg_config_listing *l, fpg_mma_inputs
         FPG_TRY(fpg_choose_mma_types(input_for(call->formats.a, !call->params.a.transposed, k),
                                      input_for(call->formats.b, call->params.b.transposed, k),
                                      types_with_k(l, k), FPG_OPERANDS_EXACT, mma));
+        place_offsets(&mma->a);
+        place_offsets(&mma->b);
         if (mma->a.type == FPG_MMA_F32 || !keep_in_range(&call->formats, mma) ||
+            (fpg_are_8_bit(mma) && fpg_adds_offsets(mma)) ||
             (call->is_batch_invariant && fpg_needs_range_check(mma))) {
             continue;
         }
@@ -172,8 +184,10 @@ static fpg_status choose_types(const fpg_config_listing *l, fpg_mma_inputs *mma)
 static double other_instructions(const fpg_mma_inputs *mma, const fpg_tiling *tiling) {
     const double a = is_decoded(&mma->a) ? 3 + mma->a.terms : 0;
     const double b = is_decoded(&mma->b) ? 3 + mma->b.terms : 0;
-    const double promotion = 1 + (mma->a.type == FPG_MMA_INT8 || mma->promotion_exponent) +
-                             (mma->a.place == FPG_AT_PROMOTION && mma->b.place == FPG_AT_PROMOTION);
+    const double promotion =
+        1 + (mma->a.type == FPG_MMA_INT8 || mma->promotion_exponent) +
+        (mma->a.place == FPG_AT_PROMOTION && mma->b.place == FPG_AT_PROMOTION) +
+        mma->a.adds_offsets + mma->b.adds_offsets;
     return a / tiling->columns + b / tiling->rows +
            (mma->promotion_k ? promotion / mma->promotion_k : 0);
 }

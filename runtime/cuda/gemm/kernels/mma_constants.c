@@ -11,6 +11,9 @@ static void add_operand(fpg_values *values, const char *role, const fpg_mma_inpu
     fpg_set_flag(item, "is_mma_type", operand->is_mma_type || fpg_needs_staging_cast(operand));
     fpg_set_flag(item, "is_split", operand->terms > 1);
     fpg_set_flag(item, "folds_exponents", operand->folds_exponents);
+    fpg_set_flag(item, "subtracts_zero_points", operand->subtracts_zero_points);
+    fpg_set_flag(item, "adds_offsets", operand->adds_offsets);
+    fpg_set_text(item, "exponent", "%d", operand->exponent);
     fpg_set_text(item, "terms", "%d", operand->terms);
     for (uint32_t code = 0; operand->terms > 1 && code <= operand->shifted->codec.code_mask;
          code++) {

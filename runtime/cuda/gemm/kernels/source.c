@@ -135,10 +135,14 @@ static fpg_gemm_config helper_config(const fpg_gemm_call *call, bool decodes) {
     return config;
 }
 
-fpg_status fpg_epilogue_source(const fpg_gemm_call *call, char **source) {
+fpg_status fpg_epilogue_source(const fpg_gemm_call *call, const fpg_prepack_layout *prepack,
+                               char **source) {
     static const fpg_gpu_gemm_kernel kernel = {.header = "gemm/epilogue.cuh",
                                                .function = "fpg_epilogue_kernel"};
-    const fpg_gemm_config config = helper_config(call, false);
+    fpg_gemm_config config = helper_config(call, false);
+    if (prepack && prepack->mma.b.place == FPG_AT_EPILOGUE) { // even if they have zero points
+        config.mma.b = (fpg_mma_input){.scaled = prepack->mma.b.scaled, .place = FPG_AT_EPILOGUE};
+    }
     return render((instance){&kernel, "fpg_gemm_params", .config = &config}, call, source);
 }
 

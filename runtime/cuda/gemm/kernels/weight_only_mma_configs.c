@@ -68,7 +68,8 @@ static double instructions_per_weight(const fpg_config_listing *l, int rows) {
     const double decoding = fixes_up                       ? 16
                             : fpg_are_8_bit(&prepack->mma) ? 1.8 + 0.1 * rows * widens(l)
                                                            : 1.2 + 1.3 * prepack->mma.b.terms;
-    return decoding + (double)(groups * steps * rows) / prepack->block_k;
+    const double offsets = prepack->mma.b.adds_offsets ? 0.2 + rows / 40.0 : 0;
+    return decoding + offsets + (double)(groups * steps * rows) / prepack->block_k;
 }
 
 // The share of the tensor cores' rate that is left if the other instructions do not overlap with

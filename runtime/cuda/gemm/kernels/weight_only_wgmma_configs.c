@@ -8,8 +8,9 @@ enum {
     MIN_ROWS = 32,
     CLUSTER = 2,
     TERM_REGISTERS = FPG_FRAGMENT_REGISTERS + 4, // with those that its decoding takes
-    MAX_ARRAY_REGISTERS = 204,                   // of a consumer's 232
-    SWIZZLE_BYTES = 1024                         // a stage is a multiple of this
+    OFFSET_REGISTERS = 12,
+    MAX_ARRAY_REGISTERS = 204, // of a consumer's 232
+    SWIZZLE_BYTES = 1024       // a stage is a multiple of this
 };
 
 // The promotions in each k-block, as templates/weight_only/wgmma_promotion.cuh has them, or 0.
@@ -22,19 +23,23 @@ static int promotions(const fpg_config_listing *l) {
 }
 
 // The accumulators, any partial results, two k-blocks of weights and their scales, and the scales
-// of A for up to two groups.
+// of A for up to two groups, or the offsets and some sums of A.
 static int array_registers(const fpg_config_listing *l, int rows) {
     const fpg_prepack_layout *prepack = &l->candidates->prepack;
     const int k_block = TERM_REGISTERS * prepack->mma.b.terms + 2 * fpg_partial_sum_groups(prepack);
     const int a_groups = prepack->a_scale_groups ? (int)fpg_smaller(promotions(l), 2) : 0;
-    return (promotions(l) ? rows : rows / 2) + 2 * k_block + a_groups * rows / 4;
+    return (promotions(l) ? rows : rows / 2) + 2 * k_block + a_groups * rows / 4 +
+           (prepack->mma.b.adds_offsets ? OFFSET_REGISTERS : 0);
 }
 
 static fpg_tiling tiling_of(const fpg_config_listing *l, int rows) {
     const fpg_prepack_layout *prepack = &l->candidates->prepack;
     const fpg_tiling tile = {.rows = rows, .columns = 2 * FPG_WEIGHT_BLOCK, .cluster = CLUSTER};
     const int loaded_bytes = rows * FPG_K_BLOCK_BYTES + 2 * prepack->block_bytes;
-    const int scale_bytes = prepack->a_scale_groups ? promotions(l) * rows * (int)sizeof(float) : 0;
+    const int scale_bytes = prepack->mma.b.adds_offsets
+                                ? FPG_ACTIVATION_SUM_BYTES(rows, prepack->offset_groups)
+                            : prepack->a_scale_groups ? promotions(l) * rows * (int)sizeof(float)
+                                                      : 0;
     return fpg_warp_specialised_tiling(tile,
                                        (int)fpg_round_up(loaded_bytes, SWIZZLE_BYTES) + scale_bytes,
                                        l->gpu->max_shared_bytes);
@@ -55,8 +60,10 @@ static double efficiency_of(const fpg_config_listing *l, int rows) {
     const fpg_prepack_layout *prepack = &l->candidates->prepack;
     const int terms = prepack->mma.b.terms;
     const int steps = 1 + (prepack->a_scale_groups > 0) + (prepack->mma.a.type == FPG_MMA_INT8);
-    const double multiplying = 2.0 * rows * terms;
-    const double others = 50 + 70.0 * terms + promotions_per_k_block(l) * (20 + steps * rows / 2.0);
+    const double offsets = prepack->mma.b.adds_offsets ? rows / 4.0 : 0;
+    const double multiplying = 2.0 * rows * terms + offsets;
+    const double others =
+        50 + 70.0 * terms + offsets + promotions_per_k_block(l) * (20 + steps * rows / 2.0);
     return 0.95 * multiplying / (fmax(multiplying, others) + 0.2 * fmin(multiplying, others));
 }
 

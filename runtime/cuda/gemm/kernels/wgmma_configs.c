@@ -11,11 +11,6 @@ static fpg_tiling tiling_of(int columns, int scale_bytes, int max_shared_bytes) 
         tile, (FPG_TILE_M + columns) * FPG_K_BLOCK_BYTES + scale_bytes, max_shared_bytes);
 }
 
-fpg_status fpg_fastest_mma_types(const fpg_format *format, fpg_mma_inputs *mma) {
-    const fpg_gemm_input input = fpg_gemm_input_of(format, true, true);
-    return fpg_choose_mma_types(input, input, WGMMA_TYPES, FPG_OPERANDS_EXACT, mma);
-}
-
 // wgmma has no f32 form, and reads MN-major operands only in 16-bit types. If B's scales differ
 // among the columns of one promotion, they take the memory that the wide tile would need.
 static fpg_status add_wgmma(const fpg_config_listing *l) {

@@ -11,32 +11,36 @@ enum {
     BYTE_CODES = 16 // only 4-bit weights have an 8-bit MMA type
 };
 
-// Adds one FMA on a pair of weights: times 2^exponent, plus the number whose bits are `addend`.
-static void add_fma(fpg_values *values, const fpg_description *type, int exponent,
-                    uint32_t addend) {
-    fpg_values *item = fpg_add_item(values, "bias_corrections");
-    const uint32_t factor = (uint32_t)(exponent + type->bias) << type->mantissa_bits;
-    fpg_set_text(item, "factors", "0x%08" PRIX32 "u", factor * 0x10001u);
-    fpg_set_text(item, "addends", "0x%08" PRIX32 "u", addend * 0x10001u);
+// Sets `key` to a pair of the MMA type, which holds the value as zero or a normal number.
+static void set_pair(fpg_values *values, const char *key, const fpg_description *type,
+                     double value) {
+    const int exponent = value != 0 ? ilogb(value) : 1 - type->bias;
+    const uint32_t binade = (uint32_t)(exponent + type->bias - 1) << type->mantissa_bits;
+    const uint32_t code = binade + (uint32_t)ldexp(fabs(value), type->mantissa_bits - exponent);
+    fpg_set_text(values, key, "0x%08" PRIX32 "u",
+                 (code | (signbit(value) ? FPG_HALF_SIGN : 0)) * FPG_BOTH_HALVES);
 }
 
-// An integer's FMA also subtracts its excess. A float's adds -0, which changes no number, and takes
-// two steps if the factor is beyond the MMA type's range.
-static void add_bias_corrections(fpg_values *values, const fpg_prepack_layout *prepack) {
-    const fpg_description *type = &prepack->mma.b.mma_format->description;
-    const int correction = prepack->bias_correction - prepack->headroom;
-    if (prepack->excess) {
-        // The bits of excess * 2^correction. The excess's leading 1 carries into the exponent.
-        const int exponent = correction - 1 + type->bias + type->mantissa_bits;
-        const int excess = (exponent << type->mantissa_bits) + prepack->excess;
-        add_fma(values, type, correction, FPG_HALF_SIGN | (uint32_t)excess);
-        return;
-    }
-    for (int left = correction; left != 0;) {
+// A factor beyond the MMA type's range takes two steps.
+static void add_bias_corrections(fpg_values *values, const fpg_description *type, int exponent) {
+    for (int left = exponent; left != 0;) {
         const int step = abs(left) < type->bias ? left : left / 2;
-        add_fma(values, type, step, FPG_HALF_SIGN);
+        set_pair(fpg_add_item(values, "bias_corrections"), "factors", type, ldexp(1, step));
         left -= step;
     }
+}
+
+// An integer's last FMA also subtracts its excess. One with no magic number reads as a count of the
+// smallest subnormal.
+static void set_integer_fma(fpg_values *values, const fpg_prepack_layout *prepack) {
+    const fpg_description *type = &prepack->mma.b.mma_format->description;
+    const int correction = prepack->bias_correction - prepack->headroom;
+    const int exponent = correction + (prepack->fill ? 0 : type->bias - 1 + type->mantissa_bits);
+    const int last = (int)fpg_smaller(exponent, type->bias);
+    add_bias_corrections(values, type, exponent - last);
+    set_pair(values, "factors", type, ldexp(1, last));
+    set_pair(values, "addends", type, -ldexp(prepack->excess, correction));
+    set_pair(values, "negated_steps", type, -ldexp(1, correction));
 }
 
 static void add_codebook_word(fpg_values *values, uint32_t word) {
@@ -55,22 +59,21 @@ static uint32_t byte_of(const fpg_mma_input *b, uint32_t code) {
     }
 }
 
-static void add_bytes(fpg_values *values, const fpg_mma_input *b) {
+static void add_bytes(fpg_values *values, const fpg_prepack_layout *prepack) {
+    const fpg_mma_input *b = &prepack->mma.b;
     uint32_t words[BYTE_CODES / 4] = {0};
-    bool is_integer = true;
     bool has_sign_bit = true;
     const fenv_t theirs = fpg_use_default_environment();
     for (uint32_t code = 0; code < BYTE_CODES; code++) {
         const uint32_t byte = byte_of(b, code);
         words[code / 4] |= byte << code % 4 * 8;
-        is_integer &= byte == (uint8_t)((code ^ 8) - 8);
         has_sign_bit &= byte == (byte_of(b, code & 7) | (code & 8) << 4);
     }
     fesetenv(&theirs);
     fpg_set_text(values, "byte_decoding", "%s",
-                 is_integer     ? "INTEGER"
-                 : has_sign_bit ? "SIGNED"
-                                : "LOOKUP");
+                 prepack->is_integer ? "INTEGER"
+                 : has_sign_bit      ? "SIGNED"
+                                     : "LOOKUP");
     for (size_t i = 0; i < 2 * FPG_COUNT(words); i++) {
         add_codebook_word(values, words[i % FPG_COUNT(words)]);
     }
@@ -114,10 +117,24 @@ static void set_scales(fpg_values *values, const fpg_prepack_layout *prepack) {
     fpg_set_text(values, "max_scale_exponent", "%d", prepack->max_scale_exponent);
 }
 
+// tf32 holds most offsets whole. Others, and a zero point times its scale, take two terms.
+static void set_offsets(fpg_values *values, const fpg_prepack_layout *prepack) {
+    const fpg_mma_input *b = &prepack->mma.b;
+    const int precision = fpg_span_of(fpg_mma_type_description(FPG_MMA_TF32)).precision;
+    const bool is_whole =
+        b->adds_offsets && !b->scaled->rule.is_zero_point &&
+        fpg_span_of(&fpg_offset_of(b->scaled)->description).precision <= precision;
+    fpg_set_text(values, "offset_groups", "%d", prepack->offset_groups);
+    fpg_set_flag(values, "subtracts_zero_points", b->subtracts_zero_points);
+    fpg_set_text(values, "offset_terms", "%d", !b->adds_offsets ? 0 : is_whole ? 1 : 2);
+    fpg_set_text(values, "fast_exponent", "%d", prepack->exponent);
+    fpg_set_text(values, "b_exponent", "%d", b->exponent);
+}
+
 void fpg_set_prepack_layout(fpg_values *values, const fpg_prepack_layout *prepack,
                             fpg_accumulation accumulation) {
     const fpg_mma_inputs *mma = &prepack->mma;
-    const bool is_table = mma->b.shifted->codec.is_table;
+    const bool is_table = fpg_looks_up(prepack);
     fpg_set_flag(values, "has_byte_types", fpg_are_8_bit(mma));
     fpg_set_text(values, "activations_type", "%s", mma->a.mma_format->description.name);
     fpg_set_flag(values, "avoids_fp8", fpg_are_fp8(mma) && accumulation == FPG_ACCUMULATE_EXACT);
@@ -130,15 +147,24 @@ void fpg_set_prepack_layout(fpg_values *values, const fpg_prepack_layout *prepac
     fpg_set_text(values, "flip", "0x%" PRIX32 "u", prepack->flip);
     fpg_set_text(values, "terms", "%d", mma->b.terms);
     fpg_set_flag(values, "has_codebook", is_table || fpg_are_8_bit(mma));
+    fpg_set_flag(values, "is_integer", prepack->is_integer);
+    fpg_set_flag(values, "has_integer_fma", prepack->is_integer && !fpg_are_8_bit(mma));
+    fpg_set_text(values, "excess", "%d", prepack->excess);
+    fpg_set_text(values, "step_exponent", "%d", prepack->step_exponent);
     set_scales(values, prepack);
+    set_offsets(values, prepack);
     if (fpg_are_8_bit(mma)) {
-        add_bytes(values, &mma->b);
+        add_bytes(values, prepack);
         return;
     }
     fpg_set_text(values, "byte_decoding", "LOOKUP");
     add_bit_fields(values, prepack);
-    add_bias_corrections(values, prepack);
-    if (is_table) {
+    if (prepack->is_integer) {
+        set_integer_fma(values, prepack);
+    } else if (is_table) {
         add_terms(values, &mma->b, prepack->headroom);
+    } else {
+        add_bias_corrections(values, &mma->b.mma_format->description,
+                             prepack->bias_correction - prepack->headroom);
     }
 }

@@ -1,11 +1,11 @@
 #include "cuda/gemm/prepack/prepack_layout.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/fp_environment.h"
 #include "cuda/driver/architecture.h"
+#include "cuda/gemm/types/offsets.h"
 #include "cuda/gemm/types/vendor_modes.h"
 #include "fpgen/kernels/numeric/lanes.h"
 
@@ -64,7 +64,8 @@ static bool are_stored_in_byte_types(int architecture, const fpg_format *activat
     return fpg_choose_exact_mma_types(fpg_element_of(activations), fpg_element_of(weights),
                                       byte_types(architecture), &mma) == FPG_OK &&
            fpg_are_8_bit(&mma) && mma.a.is_mma_type && mma.b.is_mma_type &&
-           !activations->rule.scales_each_element && !weights->rule.scales_each_element;
+           !weights->rule.has_offset && !activations->rule.scales_each_element &&
+           !weights->rule.scales_each_element;
 }
 
 // Whether cuBLASLt can multiply the pair on Blackwell's block-scaled tensor cores.
@@ -102,24 +103,21 @@ static void place_scales(const fpg_format *format, fpg_mma_input *operand) {
 }
 
 // The weight-only kernels take activations with scales along K only for W4A8, and not where
-// mma.sync is slow.
+// mma.sync is slow. They take none with offsets.
 static bool takes_activations(int architecture, const fpg_format *activations,
                               const fpg_format *weights, const fpg_prepack_layout *prepack) {
     if (prepack->mma.a.place != FPG_AT_PROMOTION) {
         return prepack->mma.a.terms == 1;
     }
-    return prepack->mma.a.terms == 1 && is_w4a8(activations, weights) &&
-           has_whole_steps(activations, prepack->block_k) &&
+    return prepack->mma.a.terms == 1 && !activations->rule.has_offset &&
+           is_w4a8(activations, weights) && has_whole_steps(activations, prepack->block_k) &&
            (architecture < FIRST_BLACKWELL || fpg_has_fp8_mma_sync(architecture));
 }
 
 static bool takes_weights(const fpg_format *weights, const fpg_prepack_layout *prepack) {
-    const fpg_description *d = &fpg_element_of(weights)->description;
-    const fpg_description *type = &prepack->mma.b.mma_format->description;
-    const bool fits_fields = d->exponent_bits <= type->exponent_bits &&
-                             (d->mantissa_bits <= type->mantissa_bits || d->lookup);
-    return fpg_width(d) <= FPG_MAX_PREPACKED_BITS && has_whole_steps(weights, prepack->block_k) &&
-           (type->storage_bits == 8 || (type->storage_bits == FPG_HALF_BITS && fits_fields));
+    return fpg_width(&fpg_element_of(weights)->description) <= FPG_MAX_PREPACKED_BITS &&
+           has_whole_steps(weights, prepack->block_k) &&
+           fpg_storage_bits(prepack->mma.b.mma_format) <= FPG_HALF_BITS;
 }
 
 static void lay_out_fields(const fpg_description *d, const fpg_description *mma_format,
@@ -136,18 +134,35 @@ static void lay_out_fields(const fpg_description *d, const fpg_description *mma_
         fpg_has_subnormal_binade(d) && prepack->bias_correction == 0 ? d->mantissa_bits : 0;
 }
 
-// The usual magic-number conversion: with the exponent of 2^mantissa_bits, a mantissa's last bit is
-// worth 1. So in fp16, the code c reads as 1024 + c.
-static void lay_out_integer(const fpg_description *d, const fpg_description *mma_format,
-                            fpg_prepack_layout *prepack) {
-    prepack->keeps_code = true;
-    prepack->flip = (uint32_t)d->is_signed << d->mantissa_bits;
-    prepack->excess = (1 << mma_format->mantissa_bits) + (int)prepack->flip;
-    prepack->fill =
-        ((uint32_t)(mma_format->bias + mma_format->mantissa_bits) << mma_format->mantissa_bits) *
-        FPG_BOTH_HALVES;
-    prepack->bias_correction = mma_format->exponent_bits == 8 ? -fpg_fraction_bits(d) : 0;
-    prepack->exponent = fpg_fraction_bits(d) + prepack->bias_correction;
+// Returns false if the weights fit the MMA type's fields in no way.
+static bool lay_out_elements(const fpg_description *d, fpg_prepack_layout *prepack) {
+    const fpg_description *type = &prepack->mma.b.mma_format->description;
+    if (fpg_lay_out_integers(d, prepack)) {
+        return true;
+    }
+    if (d->lookup || fpg_are_8_bit(&prepack->mma)) {
+        prepack->keeps_code = true;
+        prepack->exponent = prepack->mma.b.exponent;
+        return true;
+    }
+    const bool fits =
+        d->exponent_bits <= type->exponent_bits && d->mantissa_bits <= type->mantissa_bits;
+    if (fits) {
+        lay_out_fields(d, type, prepack);
+    }
+    return fits;
+}
+
+// Once its zero point is subtracted, a row's one scale can wait for the epilogue. Offsets need the
+// sums of A in a 16-bit type, which then has no scales along K.
+static bool place_offsets(const fpg_format *weights, fpg_prepack_layout *prepack) {
+    fpg_mma_input *b = &prepack->mma.b;
+    if (b->subtracts_zero_points && !weights->rule.block_columns) {
+        b->place = FPG_AT_EPILOGUE;
+    }
+    b->adds_offsets = weights->rule.has_offset && !b->subtracts_zero_points;
+    return !b->adds_offsets ||
+           (!fpg_are_8_bit(&prepack->mma) && prepack->mma.a.place != FPG_AT_PROMOTION);
 }
 
 // Activations with f32's range leave a partial sum no room to grow. The fix-up kernel can afford to
@@ -162,61 +177,68 @@ static void keep_sums_in_range(const fpg_format *activations, fpg_prepack_layout
                          !fpg_has_moderate_values(activations) &&
                          fpg_has_moderate_values(b->shifted);
     if (b->folds_exponents && !prepack->folds_scales) {
-        const fpg_span span = fpg_span_of(&b->shifted->description);
-        const double largest_sum = span.max * b->scaled->rule.block_columns;
+        const fpg_span span = fpg_decoded_span(b);
+        const double largest_sum = span.max * fpg_promoted_k(prepack);
         const int headroom = ilogb(largest_sum) + (ldexp(1, ilogb(largest_sum)) < largest_sum);
-        const int lowest = b->shifted->codec.is_table ? span.normal_exponent : span.lowest_exponent;
+        const int lowest = fpg_looks_up(prepack) ? span.normal_exponent : span.lowest_exponent;
         prepack->headroom = lowest - headroom >= -BINADES_BELOW_BF16 ? headroom : 0;
     }
 }
 
-fpg_status fpg_choose_prepack_layout(int architecture, const fpg_format *activations,
-                                     const fpg_format *weights, bool may_round,
-                                     fpg_prepack_layout *prepack) {
+// Leaves the width at 0 if the weights have no layout in the fastest of `types`.
+static fpg_status try_types(int architecture, const fpg_format *activations,
+                            const fpg_format *weights, unsigned types, bool may_round,
+                            fpg_prepack_layout *prepack) {
     *prepack = (fpg_prepack_layout){0};
-    const unsigned types =
-        FPG_16_BIT_TYPES | (may_use_bytes(activations, weights) ? byte_types(architecture) : 0);
     FPG_TRY(choose_types(fpg_element_of(activations), fpg_element_of(weights), types, may_round,
                          prepack));
     place_scales(activations, &prepack->mma.a);
     place_scales(weights, &prepack->mma.b);
     const fpg_description *d = &fpg_element_of(weights)->description;
-    const fpg_description *mma_format = &prepack->mma.b.mma_format->description;
-    prepack->block_k = 8 * FPG_K_BLOCK_BYTES / mma_format->storage_bits;
+    prepack->block_k = 8 * FPG_K_BLOCK_BYTES / (int)fpg_storage_bits(prepack->mma.b.mma_format);
     // A layout must not cost the block-scaled tensor cores, and only an FP8 one unpacks for them.
     const bool is_microscaled = are_microscaled(architecture, activations, weights);
     const bool keeps_mode = fpg_are_fp8(&prepack->mma) && prepack->mma.a.place != FPG_AT_PROMOTION;
     if (architecture < FPG_OLDEST_FOR_MMA || !takes_weights(weights, prepack) ||
         !takes_activations(architecture, activations, weights, prepack) ||
         are_stored_in_byte_types(architecture, activations, weights) ||
-        (is_microscaled && !keeps_mode)) {
+        (is_microscaled && !keeps_mode) || !lay_out_elements(d, prepack) ||
+        !place_offsets(weights, prepack)) {
         return FPG_OK;
     }
     prepack->unpacks_for_scale_mode = is_microscaled;
     prepack->width = fpg_width(d);
-    if (d->kind == FPG_FORMAT_TABLE || fpg_are_8_bit(&prepack->mma)) {
-        prepack->keeps_code = true;
-        prepack->exponent = prepack->mma.b.exponent;
-    } else if (d->kind == FPG_FORMAT_INT && prepack->width <= mma_format->mantissa_bits &&
-               abs(fpg_fraction_bits(d)) <= FPG_MODERATE_EXPONENT) {
-        lay_out_integer(d, mma_format, prepack);
-    } else {
-        lay_out_fields(d, mma_format, prepack);
-    }
     fpg_lay_out_scales(prepack);
     keep_sums_in_range(activations, prepack);
     return FPG_OK;
 }
 
-// Scales that need no fix-up are moderate. If the elements are too, their products are within
-// bf16's range.
+// The 8-bit types take only some zero points, and no offsets.
+fpg_status fpg_choose_prepack_layout(int architecture, const fpg_format *activations,
+                                     const fpg_format *weights, bool may_round,
+                                     fpg_prepack_layout *prepack) {
+    const unsigned bytes = may_use_bytes(activations, weights) ? byte_types(architecture) : 0;
+    FPG_TRY(try_types(architecture, activations, weights, FPG_16_BIT_TYPES | bytes, may_round,
+                      prepack));
+    return !prepack->width && bytes && weights->rule.has_offset
+               ? try_types(architecture, activations, weights, FPG_16_BIT_TYPES, may_round, prepack)
+               : FPG_OK;
+}
+
+static bool is_moderate(fpg_span span) {
+    return span.lowest_exponent >= -FPG_MODERATE_EXPONENT &&
+           ilogb(span.max) <= FPG_MODERATE_EXPONENT;
+}
+
+// Scales that need no fix-up are moderate. If the elements and any offsets are too, the values are
+// within bf16's range.
 bool fpg_can_unpack(const fpg_prepack_layout *prepack, fpg_operands permission) {
-    const fpg_span span = fpg_span_of(&prepack->mma.b.shifted->description);
+    const fpg_mma_input *b = &prepack->mma.b;
     const bool bf16_holds_products =
-        prepack->mma.b.type == FPG_MMA_BF16 && span.lowest_exponent >= -FPG_MODERATE_EXPONENT &&
-        ilogb(span.max) <= FPG_MODERATE_EXPONENT &&
+        b->type == FPG_MMA_BF16 && is_moderate(fpg_span_of(&b->shifted->description)) &&
+        (!b->adds_offsets || is_moderate(fpg_span_of(&fpg_offset_of(b->scaled)->description))) &&
         (!prepack->unpacking_rounds || permission == FPG_OPERANDS_MAY_ROUND);
-    return prepack->mma.b.terms == 1 && !prepack->a_scale_groups &&
+    return b->terms == 1 && !prepack->a_scale_groups &&
            (!fpg_partial_sum_groups(prepack) || bf16_holds_products);
 }
 

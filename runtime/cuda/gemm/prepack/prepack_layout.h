@@ -46,20 +46,22 @@ typedef struct fpg_prepack_layout {
     // the bits in place by 2^bias_correction, but before it folds any scale.
     int exponent, bias_correction;
     // A table's or a narrow integer's code stays in one piece in the lowest bits, XORed with
-    // `flip`. An integer is then the mantissa of a number that is too large by `excess`.
-    bool keeps_code;
+    // `flip`. An integer then reads as a count of steps of 2^step_exponent that is too large by
+    // `excess`. An evenly spaced table is such an integer too.
+    bool keeps_code, is_integer;
     uint32_t flip;
-    int excess;
+    int excess, step_exponent;
     int subnormal_binades; // how far below the MMA type's normal numbers a weight may lie
     int scale_groups;      // prepacked scales for each column of a weight block, or 0
     int a_scale_groups;    // the same for a row of A
-    bool folds_scales;     // they multiply the weights in the MMA type, exactly
+    int offset_groups;     // the same for a column's zero points or offsets
+    bool folds_scales;     // the scales multiply the weights in the MMA type, exactly
     fpg_fold_limits fold;
     // Decoding divides the weights by 2^headroom, and multiplies their scales by it, so that no
     // partial sum overflows before it is scaled.
     int headroom;
     int max_scale_exponent; // a scale with a larger exponent needs fix-ups
-    int block_bytes;        // of a weight block with its scales
+    int block_bytes;        // of a weight block with its scales and offsets
     bool is_rounded;        // a table's values were rounded to fit the MMA type
     bool unpacking_rounds;  // bf16 cannot hold every weight times every scale exactly
     // The weights are unpacked without their scales, which cuBLASLt reads from a plain copy.
@@ -71,7 +73,10 @@ fpg_status fpg_choose_prepack_layout(int architecture, const fpg_format *activat
                                      const fpg_format *weights, bool may_round,
                                      fpg_prepack_layout *prepack);
 
-// The last step of that, once the elements have been laid out.
+// One way to lay out the elements. It returns false if they are no narrow integers.
+bool fpg_lay_out_integers(const fpg_description *element, fpg_prepack_layout *prepack);
+
+// The last step, once the elements have been laid out.
 void fpg_lay_out_scales(fpg_prepack_layout *prepack);
 
 // Whether the weights can be unpacked for a dense kernel. Even then, weights with prepacked scales
@@ -96,6 +101,18 @@ bool fpg_may_need_fixups(const fpg_prepack_layout *prepack);
 // The groups of a k-block whose partial sums a kernel must multiply by B's scales, or 0.
 static inline int fpg_partial_sum_groups(const fpg_prepack_layout *prepack) {
     return prepack->folds_scales ? 0 : prepack->scale_groups;
+}
+
+// Whether a 16-bit MMA type takes the weights from a codebook.
+static inline bool fpg_looks_up(const fpg_prepack_layout *prepack) {
+    return prepack->mma.b.shifted->codec.is_table && !prepack->is_integer;
+}
+
+// The most elements of K in one of those partial sums. A row's one scale is applied in each
+// k-block.
+static inline uint32_t fpg_promoted_k(const fpg_prepack_layout *prepack) {
+    const uint32_t block = prepack->mma.b.scaled->rule.block_columns;
+    return block ? block : (uint32_t)prepack->block_k;
 }
 
 // Whether the weights keep any scales as a plain matrix, apart from the weight blocks.

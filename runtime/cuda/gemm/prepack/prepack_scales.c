@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+#include "cuda/gemm/types/offsets.h"
+
 enum {
     // How much smaller than their true values folding may leave a bf16 GEMM's accumulators, which
     // then underflow that much sooner. Weights with larger scales need fix-ups.
@@ -16,10 +18,12 @@ enum {
 };
 
 // The scales in a k-block, for a row of A or a column of B.
+static int blocks_of(const fpg_format *scaled, int block_k) {
+    return block_k >> __builtin_ctz(scaled->rule.block_columns | (uint32_t)block_k);
+}
+
 static int groups_of(const fpg_mma_input *operand, int block_k) {
-    return operand->place == FPG_AT_PROMOTION
-               ? block_k >> __builtin_ctz(operand->scaled->rule.block_columns | (uint32_t)block_k)
-               : 0;
+    return operand->place == FPG_AT_PROMOTION ? blocks_of(operand->scaled, block_k) : 0;
 }
 
 static int product_precision(fpg_span x, fpg_span y) {
@@ -51,7 +55,7 @@ static bool can_rebias(const fpg_format *scale, const fpg_description *type, int
 static void try_to_fold(const fpg_format *scale, fpg_prepack_layout *prepack) {
     const fpg_description *type = &prepack->mma.b.mma_format->description;
     const fpg_span range = fpg_span_of(type);
-    const fpg_span weights = fpg_span_of(&fpg_element_of(prepack->mma.b.scaled)->description);
+    const fpg_span weights = fpg_decoded_span(&prepack->mma.b);
     const fpg_span scales = fpg_span_of(&scale->description);
     const bool is_wide = type->exponent_bits == 8;
     const int correction = prepack->keeps_code ? 0 : prepack->bias_correction;
@@ -87,17 +91,23 @@ void fpg_lay_out_scales(fpg_prepack_layout *prepack) {
     prepack->scale_groups = groups_of(b, prepack->block_k);
     prepack->block_bytes = FPG_WEIGHT_BYTES(prepack->width, prepack->block_k);
     prepack->max_scale_exponent = FPG_MODERATE_EXPONENT;
+    if (b->subtracts_zero_points || b->adds_offsets) {
+        const int bytes =
+            b->adds_offsets ? (int)fpg_scale_word_bytes(b->scaled) : FPG_HALF_BITS / 8;
+        prepack->offset_groups = blocks_of(b->scaled, prepack->block_k);
+        prepack->block_bytes += prepack->offset_groups * FPG_WEIGHT_BLOCK * bytes;
+    }
     if (!prepack->scale_groups) {
         return;
     }
     const fpg_format *scale = fpg_scale_of(b->scaled);
     prepack->block_bytes +=
         prepack->scale_groups * FPG_WEIGHT_BLOCK * (int)fpg_storage_bits(scale) / 8;
-    if (!fpg_are_8_bit(&prepack->mma) && b->terms == 1 && !prepack->is_rounded) {
+    if (!fpg_are_8_bit(&prepack->mma) && b->terms == 1 && !prepack->is_rounded &&
+        !b->adds_offsets) {
         try_to_fold(scale, prepack);
     }
     prepack->mma.promotion_k = prepack->folds_scales ? 0 : prepack->block_k;
-    prepack->unpacking_rounds =
-        !prepack->folds_scales && product_precision(fpg_span_of(&b->shifted->description),
-                                                    fpg_span_of(&scale->description)) > 8;
+    const int precision = product_precision(fpg_decoded_span(b), fpg_span_of(&scale->description));
+    prepack->unpacking_rounds = !prepack->folds_scales && (precision > 8 || b->adds_offsets);
 }

@@ -36,7 +36,7 @@ static double weight_bytes(const fpg_gemm_call *call, const fpg_gemm_config *con
     }
     const double span = (double)fpg_smaller(b->rule.block_columns, FPG_WEIGHT_BLOCK);
     return fpg_width(&fpg_element_of(b)->description) / 8.0 +
-           (span > 0 ? element_bytes(fpg_scale_of(b)) / span : 0);
+           (span > 0 ? (double)fpg_scale_entry_bytes(b) / span : 0);
 }
 
 static double a_bytes(const fpg_gemm_call *call) {

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "cuda/gemm/types/offsets.h"
+
 #define FLOAT_TYPE(type_name, exponent, mantissa, storage, nan_codes)                          \
     {                                                                                          \
         .name = (type_name), .exponent_bits = (exponent), .mantissa_bits = (mantissa),         \
@@ -92,12 +94,15 @@ static bool holds(fpg_mma_type type, const fpg_format *format, int terms, int *e
            (mma_format->nan != FPG_NAN_NONE || d->nan == FPG_NAN_NONE);
 }
 
-// What a type needs to hold every element times every scale as a normal number.
+// What a type needs to hold every value of a scaled format as a normal number.
 static fpg_span product_span(const fpg_format *scaled) {
-    if (fpg_joins_scales(scaled)) {
+    const fpg_rule *rule = &scaled->rule;
+    if (fpg_joins_scales(scaled) || (rule->has_offset && !rule->is_zero_point)) {
         return fpg_span_of(&hardware[FPG_MMA_F32]);
     }
-    const fpg_span element = fpg_span_of(&fpg_element_of(scaled)->description);
+    const fpg_span element = rule->is_zero_point
+                                 ? fpg_difference_span(scaled)
+                                 : fpg_span_of(&fpg_element_of(scaled)->description);
     const fpg_span scale = fpg_span_of(&fpg_scale_of(scaled)->description);
     const int lowest = element.lowest_exponent + scale.lowest_exponent;
     const bool only_shifts = element.precision == 1 || scale.precision == 1;
@@ -244,7 +249,8 @@ double fpg_mma_error_bound(const fpg_mma_inputs *mma, int64_t k, fpg_accumulatio
                              !fpg_is_microscaling(mma->a.scale_mode);
     // Further terms lengthen only the sums between promotions.
     const int64_t in_one_sum = mma->promotion_k ? fpg_smaller(k, mma->promotion_k) : k;
-    const int64_t steps = k + in_one_sum * (fpg_mmas_per_product(mma) - 1);
+    const int64_t steps = k + in_one_sum * (fpg_mmas_per_product(mma) - 1) +
+                          (fpg_adds_offsets(mma) ? FPG_OFFSET_TRUNCATIONS : 0);
     const double bound = (has_13_bits ? (double)unpromoted * 0x1p-12 : 0) +
                          fpg_error_bound(steps + FPG_EPILOGUE_ROUNDINGS, 0x1p-22);
     return fpg_compound_error(bound,

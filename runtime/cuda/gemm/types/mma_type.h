@@ -55,6 +55,8 @@ typedef struct fpg_mma_input {
     bool needs_range_check;
     // Decoding multiplies the elements by their scales' powers of two (gemm/scale_exponent.cuh).
     bool folds_exponents;
+    // At most one is set, and neither if staging applies the zero points or offsets (offsets.h).
+    bool subtracts_zero_points, adds_offsets;
 } fpg_mma_input;
 
 typedef struct fpg_mma_inputs {
@@ -110,6 +112,10 @@ static inline bool fpg_needs_range_check(const fpg_mma_inputs *mma) {
 
 static inline bool fpg_scales_at_promotion(const fpg_mma_inputs *mma) {
     return mma->a.place == FPG_AT_PROMOTION || mma->b.place == FPG_AT_PROMOTION;
+}
+
+static inline bool fpg_adds_offsets(const fpg_mma_inputs *mma) {
+    return mma->a.adds_offsets || mma->b.adds_offsets;
 }
 
 // Whether the operand must be scaled or rounded, which every kernel leaves to staging.

@@ -34,14 +34,15 @@ static operand operand_of(const fpg_format *format, bool is_k_major) {
                      fpg_scale_block_k(format, is_k_major)};
 }
 
-// Whether the mode's scale type holds every value of the format. A negative scale is left to the
-// range check, since no rule chooses one.
-static bool holds_scales(fpg_scale_mode mode, const fpg_description *scale) {
+// Whether the mode's scale type holds every scale of the format. A negative one is left to the
+// range check, unless the format's rule chooses them.
+static bool holds_scales(fpg_scale_mode mode, const fpg_format *scaled) {
+    const fpg_description *scale = &fpg_scale_of(scaled)->description;
     const fpg_span span = fpg_span_of(scale);
     if (mode == FPG_VEC16) {
         const fpg_span e4m3 = fpg_span_of(fpg_mma_type_description(FPG_MMA_E4M3));
         return span.precision <= e4m3.precision && span.lowest_exponent >= e4m3.lowest_exponent &&
-               span.max <= e4m3.max && !scale->infinity;
+               span.max <= e4m3.max && !scale->infinity && !scaled->rule.has_signed_scale;
     }
     return mode != FPG_VEC32 ||
            (span.precision == 1 && span.lowest_exponent >= -E8M0_BIAS && !scale->is_signed &&
@@ -49,13 +50,13 @@ static bool holds_scales(fpg_scale_mode mode, const fpg_description *scale) {
 }
 
 // A larger block repeats its scale. Under a mode with blocks, a scale for all of K is left to the
-// epilogue.
+// epilogue. No mode has offsets.
 static bool takes(fpg_scale_mode mode, operand o) {
-    if (o.format->rule.scales_each_element) {
+    if (o.format->rule.scales_each_element || o.format->rule.has_offset) {
         return false;
     }
     return o.block_k == 0 || (mode != FPG_OUTER_VEC && o.block_k % fpg_mode_block_k(mode) == 0 &&
-                              holds_scales(mode, &fpg_scale_of(o.format)->description));
+                              holds_scales(mode, o.format));
 }
 
 static bool needs(fpg_scale_mode mode, operand o) {

@@ -12,6 +12,7 @@ add_tests(element_formats.c random 8 ON emulator SHARDS 3 TIER slow ci)
 add_tests(element_formats.c random 200 ON emulator SHARDS 3 TIER long)
 add_tests(element_formats.c random 60 ON gpu SHARDS 12)
 
+set(gpu_stage scaled_specs)
 add_tests(scaled_formats.c shipped ON cpu avx512)
 add_tests(scaled_formats.c shipped ON neon SHARDS 4 TIER basic long)
 add_tests(scaled_formats.c shipped mxfp4 fp8_block ON emulator TIER quick)

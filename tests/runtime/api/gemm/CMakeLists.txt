@@ -57,6 +57,20 @@ add_tests(grouped.c wgmma ON emulator gpu memcheck TIER slow)
 add_tests(grouped.c mma ON emulator gpu memcheck TIER slow)
 add_tests(split_k.c ON emulator gpu racecheck TIER slow)
 
+set(gpu_stage offset_kernels)
+add_tests(offsets.c ON emulator TIER ci)
+add_tests(offsets.c 24 ON emulator TIER long)
+add_tests(offsets.c 2 ON gpu SHARDS 12)
+
+set(gpu_stage offset_routes)
+foreach(arguments IN ITEMS
+        "bf16 uint4_group prepacked" "bf16 q4_1 prepacked" "bf16 q4_0 prepacked" "bf16 iq4_nl prepacked"
+        "int8_row uint4_group prepacked" "bf16 q4_1 prepacked grouped"
+        "bf16 uint4_group" "bf16 q4_1" "uint4_group q4_1")
+    separate_arguments(arguments)
+    add_tests(default_routes.c ${arguments} ON gpu)
+endforeach()
+
 set(gpu_stage plans)
 add_tests(batch_invariant.c any bf16 mxfp4 prepacked ON cpu TIER slow)
 foreach(arguments IN ITEMS "mma bf16 mxfp4 prepacked" "mma mxfp8 mxfp8" "wgmma fp8_row fp8_row")

@@ -1,0 +1,24 @@
+// How a kernel that applies scales to partial sums applies an operand's zero points or offsets.
+//
+// A zero point is subtracted from the decoded elements if the MMA type holds every difference, as
+// bf16 does for uint8. Any other zero point z counts as the offset -z x s. An offset m multiplies
+// the sum of the other operand's values in its block:
+//
+//     sum of a x (e x s + m)  =  s x (sum of a x e)  +  m x (sum of a)
+#pragma once
+
+#include "cuda/gemm/types/mma_type.h"
+
+enum {
+    // The weight-only kernels cut a sum and an offset to 21 bits each, and add four products.
+    FPG_OFFSET_TRUNCATIONS = 16
+};
+
+// What a type needs to hold every element, every zero point, and every difference of the two.
+fpg_span fpg_difference_span(const fpg_format *scaled);
+
+// Whether the operand has zero points, and its MMA type holds those differences under its shift.
+bool fpg_can_subtract_zero_points(const fpg_mma_input *operand);
+
+// Of the numbers that a kernel decodes the operand to, before any shift or scale.
+fpg_span fpg_decoded_span(const fpg_mma_input *operand);
