@@ -88,7 +88,7 @@ size_t fpg_count_through_scales(const fpg_cast_options *options, int64_t batches
 
 typedef struct {
     fpg_test_tensor source, destination;
-    float *through_scale, *amax;
+    float *through_scale, *amax, *importance;
 } mirrored_cast;
 
 static fpg_status cast_mirrored(const fpg_test_tensor *source, const fpg_test_tensor *destination,
@@ -101,6 +101,10 @@ static fpg_status cast_mirrored(const fpg_test_tensor *source, const fpg_test_te
     FPG_TRY(fpg_mirror(destination, FPG_CUDA, &m->destination));
     FPG_TRY(mirror_floats(through_scale, scales, FPG_CUDA, &m->through_scale));
     FPG_TRY(mirror_floats(amax, 1, FPG_CUDA, &m->amax));
+    const fpg_tensor *to = &destination->tensor;
+    FPG_TRY(mirror_floats(ours.importance, (size_t)(to->transposed ? to->rows : to->columns),
+                          FPG_CUDA, &m->importance));
+    ours.importance = m->importance;
     ours.through_scale = m->through_scale;
     ours.amax = m->amax;
     ours.offset_counter = ours.offset_counter ? ours.offset_counter : FPG_ZERO_COUNTER;
@@ -126,6 +130,7 @@ fpg_status fpg_cast_on(const fpg_path *path, const fpg_test_tensor *source,
         fpg_free_mirror(&m.destination);
         fpg_free(FPG_CUDA, m.through_scale);
         fpg_free(FPG_CUDA, m.amax);
+        fpg_free(FPG_CUDA, m.importance);
         return status;
     }
     fpg_cast_call call;

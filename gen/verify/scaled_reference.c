@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "fpgen/kernels/params/kernel_params.h"
-#include "verify/reference.h"
+#include "verify/search_reference.h"
 
 // If the destination is transposed, both tensors are transposed here, so that rows are contiguous.
 typedef struct {
@@ -55,10 +55,6 @@ double fpg_reference_block_offset(const fpg_tensor *t, int64_t batch, int64_t ro
                   : 0;
 }
 
-static double bounded(double x) {
-    return isnan(x) ? NAN : (double)(float)fmax(-FLT_MAX, fmin(x, FLT_MAX));
-}
-
 static double *value_at(const cast *c, int64_t batch, int64_t row, int64_t column) {
     return &c->values[(batch * c->to.rows + row) * c->to.columns + column];
 }
@@ -68,89 +64,36 @@ static void read_source(const cast *c) {
     for (int64_t i = 0; i < t->batches * t->rows * t->columns; i++) {
         const int64_t batch = i / t->columns / t->rows;
         const int64_t row = i / t->columns % t->rows;
-        const float factor = (float)fpg_reference_times(
-            fpg_reference_block_scale(t, batch, row, i % t->columns), t->scale);
-        c->values[i] = fpg_reference_times(
-            fpg_reference_value(fpg_element_of(t->format),
-                                fpg_reference_word(t, batch, row, i % t->columns)),
-            &factor);
+        const int64_t column = i % t->columns;
+        const fpg_reference_qparams q = fpg_reference_qparams_of(
+            &t->format->description.scaling, fpg_reference_block_scale(t, batch, row, column),
+            fpg_reference_block_offset(t, batch, row, column), t->scale);
+        c->values[i] = fpg_reference_dequantised(
+            &q, fpg_reference_value(fpg_element_of(t->format),
+                                    fpg_reference_word(t, batch, row, column)));
         if (c->options->amax) {
             fpg_reference_update_amax(c->options->amax, c->values[i]);
         }
     }
 }
 
-// What a value contributes to its block's amax. In a table from -1 to 2, for example, -0.75 counts
-// as 1.5, because the negative side reaches only half as far. Otherwise it is the magnitude.
-static double amax_share(const cast *c, double x) {
-    const fpg_reference *r = &c->element;
-    if (!r->spec.lookup) {
-        return fabs(x);
-    }
-    const double low = fpg_reference_magnitude(r, 0);
-    const double high = fpg_reference_magnitude(r, r->max_code);
-    const double end = x < 0 ? -low : high;
-    const double max = fpg_reference_max(r);
-    const bool is_short = low < 0 && high > 0 && end < max;
-    return fmax(fabs(x), is_short ? bounded((float)(fabs(x) / end) * max) : 0);
+static fpg_reference_block for_rules(const cast *c, const block *b) {
+    const float *importance = c->options->importance;
+    return (fpg_reference_block){.scaling = c->scaling,
+                                 .element = &c->element,
+                                 .tensor_scale = c->tensor_scale,
+                                 .importance = importance ? importance + b->column : NULL,
+                                 .values = value_at(c, b->batch, b->row, b->column),
+                                 .rows = b->rows,
+                                 .columns = b->columns,
+                                 .row_stride = c->to.columns};
 }
 
-// A block's amax. Unless `finite_only` is set, a NaN or an Inf makes it Inf.
-static double largest_in(const cast *c, const block *b, bool finite_only) {
-    double largest = 0;
-    for (int64_t i = 0; i < b->rows * b->columns; i++) {
-        const double x =
-            *value_at(c, b->batch, b->row + i / b->columns, b->column + i % b->columns);
-        largest = fmax(largest, isfinite(x) ? amax_share(c, x) : finite_only ? 0 : INFINITY);
-    }
-    return largest;
-}
-
-// The scale under the rules that give a power of two.
-static double power_rule(const cast *c, double amax) {
-    const double max = fpg_reference_max(&c->element);
-    const int emax = ilogb(max);
-    const double f = amax > 0 ? ldexp(amax, -ilogb(amax)) : 0;
-    const fpg_scale_rule rule = c->scaling->rule;
-    const bool doubles = rule == FPG_SCALE_ROUND_UP ? f > ldexp(max, -emax)
-                         : rule == FPG_SCALE_EVEN
-                             ? f >= 2 - ldexp(1, -c->element.spec.mantissa_bits - 1)
-                             : false;
-    if (rule == FPG_SCALE_AUTOFLEX && amax > 0) { // 2^(ceil(log2 p) - N + 1) steps, for p = 2 amax
-        const int ceiling = ilogb(2 * amax) + (f > 1);
-        return ldexp(1, ceiling - c->element.spec.mantissa_bits) /
-               fpg_reference_magnitude(&c->element, 1);
-    }
-    return amax > 0 ? ldexp(1, ilogb(amax) - emax + doubles) : 0;
-}
-
-static uint32_t scale_word(const cast *c, double amax) {
+// Chooses and writes the block's scale and any offset, unless the caller gave them.
+static fpg_reference_qparams choose_qparams(const cast *c, const block *b) {
     const fpg_scaling *s = c->scaling;
-    const fpg_reference scale = fpg_reference_for(s->scale);
-    const bool divides = s->rule == FPG_SCALE_AMAX || s->rule == FPG_SCALE_DELAYED;
-    if (isinf(amax)) {
-        return fpg_reference_encode(&scale, NAN, 0);
-    }
-    double wanted = divides ? (float)(amax / fpg_reference_max(&c->element)) : amax;
-    wanted = c->tensor_scale ? bounded(fabs(wanted / *c->tensor_scale)) : wanted;
-    wanted = isnan(wanted) ? FLT_MAX : wanted;
-    wanted = divides ? (float)ldexp(wanted, s->margin) : power_rule(c, wanted);
-    uint32_t least = 0;
-    while (!(fpg_reference_decode(&scale, least << s->scale->codec.padding_below) > 0)) {
-        least = scale.spec.lowest_binade == FPG_LOWEST_FLUSH ? 1u << scale.spec.mantissa_bits
-                                                             : least + 1;
-    }
-    const double lowest =
-        fpg_is_binary32(s->scale) ? FLT_MIN : fpg_reference_magnitude(&scale, least);
-    return fpg_reference_encode(
-        &scale, fmin(fmax(wanted, lowest), fpg_reference_magnitude(&scale, scale.max_code)), 0);
-}
-
-// Chooses and writes the block's scale, unless the caller gave it. Returns the factor that
-// dequantises the block: its scale times the per-tensor scale.
-static float choose_scale(const cast *c, const block *b) {
-    const fpg_scaling *s = c->scaling;
-    uint8_t unstored[4];
+    const int64_t bits = fpg_storage_bits(s->scale);
+    uint8_t unstored[8] = {0};
     uint8_t *address = unstored;
     if (!c->options->through) {
         address = scale_address(&c->to, b->batch, b->row, b->column);
@@ -158,21 +101,26 @@ static float choose_scale(const cast *c, const block *b) {
         address = (uint8_t *)(c->options->through_scale + b->batch);
     }
     if (c->options->given_scales != FPG_GIVEN_ALL) {
-        const bool is_stateful = s->rule == FPG_SCALE_DELAYED || s->rule == FPG_SCALE_AUTOFLEX;
-        const double amax =
-            c->history && c->history->expected > 0
-                ? c->history->expected
-                : largest_in(c, b, is_stateful || s->scale->description.nan == FPG_NAN_NONE);
-        fpg_reference_replace(address, 0, fpg_storage_bits(s->scale), scale_word(c, amax));
+        const fpg_reference_block values = for_rules(c, b);
+        const fpg_reference_entry entry =
+            s->rule == FPG_SCALE_SEARCH
+                ? fpg_reference_searched_entry(&values)
+                : fpg_reference_plain_entry(&values, c->history ? c->history->expected : 0);
+        fpg_reference_replace(address, 0, bits, entry.scale);
+        if (s->offset) {
+            fpg_reference_replace(address, 1, bits, entry.offset);
+        }
     }
-    return (float)fpg_reference_times(scale_at(s->scale, address), c->tensor_scale);
+    return fpg_reference_qparams_of(s, scale_at(s->scale, address),
+                                    s->offset ? scale_at(s->offset, address + bits / 8) : 0,
+                                    c->tensor_scale);
 }
 
-static uint64_t word_for(const cast *c, double value, float factor, uint32_t random) {
+static uint64_t word_for(const cast *c, double value, const fpg_reference_qparams *q,
+                         uint32_t random) {
     const fpg_format *to = fpg_element_of(c->to.format);
     if (c->scaling) {
-        const double quotient = value / (factor == 0 ? FLT_TRUE_MIN : factor);
-        value = isfinite(value) && isfinite(factor) ? bounded(quotient) : (float)quotient;
+        value = fpg_reference_unrounded(q, value);
     } else if (c->tensor_scale) {
         value = (float)(value / *c->tensor_scale);
     }
@@ -181,7 +129,8 @@ static uint64_t word_for(const cast *c, double value, float factor, uint32_t ran
     }
     if (c->options->through) {
         value = fpg_reference_decode(&c->element, fpg_reference_encode(&c->element, value, random));
-        value = fpg_reference_times(value, c->scaling ? &factor : c->tensor_scale);
+        value = c->scaling ? fpg_reference_dequantised(q, value)
+                           : fpg_reference_times(value, c->tensor_scale);
         value = c->to.scale ? (float)(value / *c->to.scale) : value;
     }
     uint64_t bits = 0;
@@ -195,7 +144,7 @@ static uint64_t word_for(const cast *c, double value, float factor, uint32_t ran
     return fpg_reference_encode(&last, value, 0);
 }
 
-static void write_block(const cast *c, const block *b, float factor) {
+static void write_block(const cast *c, const block *b, const fpg_reference_qparams *q) {
     const fpg_tensor *t = &c->to;
     const int64_t bits = fpg_storage_bits(t->format);
     for (int64_t i = 0; i < b->rows * b->columns; i++) {
@@ -212,7 +161,7 @@ static void write_block(const cast *c, const block *b, float factor) {
             row_start[t->columns * bits / 8] &= (uint8_t)((1 << t->columns * bits % 8) - 1);
         }
         fpg_reference_replace(row_start, column, bits,
-                              word_for(c, *value_at(c, b->batch, row, column), factor, random));
+                              word_for(c, *value_at(c, b->batch, row, column), q, random));
     }
 }
 
@@ -240,7 +189,8 @@ static fpg_status record(const cast *c, const block *b, double factor) {
     const bool is_delayed = c->scaling->rule == FPG_SCALE_DELAYED;
     const int length = is_delayed ? c->scaling->history : 16;
     const double unit = fmax(factor, FLT_TRUE_MIN) * fpg_reference_magnitude(&c->element, 1);
-    double entry = largest_in(c, b, true);
+    const fpg_reference_block values = for_rules(c, b);
+    double entry = fpg_reference_amax(&values);
     h->entries = h->entries ? h->entries : calloc((size_t)length, sizeof *h->entries);
     if (!h->entries) {
         return FPG_NO_MEMORY();
@@ -248,7 +198,7 @@ static fpg_status record(const cast *c, const block *b, double factor) {
     if (!is_delayed) {
         const double integer = fmin(rint(entry / unit), c->element.max_code);
         h->count = integer == c->element.max_code ? 0 : h->count;
-        entry = bounded((integer == c->element.max_code ? 2 : 1) * integer * unit);
+        entry = fpg_reference_bounded((integer == c->element.max_code ? 2 : 1) * integer * unit);
     }
     if (h->count == length) {
         memmove(h->entries, h->entries + 1, (size_t)--h->count * sizeof *h->entries);
@@ -258,31 +208,25 @@ static fpg_status record(const cast *c, const block *b, double factor) {
     return FPG_OK;
 }
 
-static void find_tensor_scale(const cast *c) {
-    const fpg_reference scale = fpg_reference_for(c->scaling->scale);
-    const block all = {0, 0, 0, c->to.batches * c->to.rows, c->to.columns};
-    const double reach =
-        fpg_reference_max(&c->element) * fpg_reference_magnitude(&scale, scale.max_code);
-    const double quotient = largest_in(c, &all, true) / fmax(bounded(reach), FLT_TRUE_MIN);
-    *c->tensor_scale = (float)fmax(bounded(quotient), FLT_MIN);
-}
-
 static fpg_status write_blocks(const cast *c) {
     const fpg_tensor *t = &c->to;
     const fpg_scaling *s = c->scaling;
     const int64_t height = s && s->block_rows != FPG_WHOLE ? s->block_rows : t->rows;
     const int64_t width = s && s->block_columns != FPG_WHOLE ? s->block_columns : t->columns;
     if (s && s->has_tensor_scale && c->options->given_scales == FPG_GIVEN_NONE) {
-        find_tensor_scale(c);
+        const fpg_reference_block whole =
+            for_rules(c, &(block){0, 0, 0, t->batches * t->rows, t->columns});
+        *c->tensor_scale = fpg_reference_tensor_scale(&whole);
     }
     for (int64_t batch = 0; batch < t->batches; batch++) {
         for (int64_t row = 0; row < t->rows; row += height) {
             for (int64_t column = 0; column < t->columns; column += width) {
                 const block b = {batch, row, column, fpg_smaller(height, t->rows - row),
                                  fpg_smaller(width, t->columns - column)};
-                const float factor = s ? choose_scale(c, &b) : 1;
-                write_block(c, &b, factor);
-                FPG_TRY(s && c->history ? record(c, &b, factor) : FPG_OK);
+                const fpg_reference_qparams q =
+                    s ? choose_qparams(c, &b) : (fpg_reference_qparams){0};
+                write_block(c, &b, &q);
+                FPG_TRY(s && c->history ? record(c, &b, q.factor) : FPG_OK);
             }
         }
     }
@@ -318,7 +262,12 @@ fpg_status fpg_reference_scaled_cast(const fpg_tensor *source, const fpg_tensor 
     if (!c.values) {
         return FPG_NO_MEMORY();
     }
-    c.scaling = fpg_is_scaled(c.rounded) ? &c.rounded->description.scaling : NULL;
+    fpg_scaling scaling = c.rounded->description.scaling;
+    if (options->scale_rule && options->scale_rule != scaling.rule) {
+        scaling.rule = options->scale_rule;
+        scaling.margin = 0;
+    }
+    c.scaling = fpg_is_scaled(c.rounded) ? &scaling : NULL;
     c.element = element_of(c.rounded, options);
     if (options->through && c.scaling && c.scaling->block_rows == FPG_WHOLE) {
         c.tensor_scale = NULL;

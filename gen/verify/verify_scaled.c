@@ -9,7 +9,8 @@
 #include "verify/scaled.h"
 
 enum {
-    MAX_ELEMENTS = 1 << 17 // in a test matrix, since the reference is slow
+    MAX_ELEMENTS = 1 << 17,         // in a test matrix, since the reference is slow
+    MAX_SEARCHED_ELEMENTS = 1 << 13 // the same, where it rounds each one dozens of times
 };
 
 static bool find_wrong_element(const fpg_tensor *got, const fpg_tensor *wanted, int64_t index,
@@ -21,6 +22,14 @@ static bool find_wrong_element(const fpg_tensor *got, const fpg_tensor *wanted, 
                               fpg_reference_word(wanted, batch, row, column)};
     const float scales[] = {(float)fpg_reference_block_scale(got, batch, row, column),
                             (float)fpg_reference_block_scale(wanted, batch, row, column)};
+    const float offsets[] = {(float)fpg_reference_block_offset(got, batch, row, column),
+                             (float)fpg_reference_block_offset(wanted, batch, row, column)};
+    if (fpg_same_bits(scales[0], scales[1]) && !fpg_same_bits(offsets[0], offsets[1])) {
+        snprintf(fault, bytes,
+                 "element [%" PRId64 "][%" PRId64 "][%" PRId64 "] of %s has the offset %a, not %a",
+                 batch, row, column, got->format->description.name, offsets[0], offsets[1]);
+        return true;
+    }
     if (words[0] == words[1] && fpg_same_bits(scales[0], scales[1])) {
         return false;
     }
@@ -96,17 +105,29 @@ fpg_status fpg_try_cast(const fpg_path *path, const fpg_test_tensor *source,
 
 typedef struct {
     fpg_test_tensor values, quantised;
+    float *importance; // under `search`
     fpg_history *history;
     fpg_reference_history expected;
 } trial;
 
+// Importances that span 16 binades, with some zeros.
+static fpg_status make_importance(int64_t columns, float **importance) {
+    uint64_t state = 0;
+    *importance = malloc((size_t)columns * sizeof **importance);
+    for (int64_t i = 0; *importance && i < columns; i++) {
+        const uint64_t x = fpg_next_random(&state);
+        (*importance)[i] = (float)(x % 32) / (float)(1 << (x / 32 % 12));
+    }
+    return *importance ? FPG_OK : FPG_NO_MEMORY();
+}
+
 // The matrix has at least two full blocks and a partial one each way, as far as MAX_ELEMENTS
 // allows.
 static fpg_status start(const fpg_format *format, const fpg_path *path, trial *t) {
-    const int64_t columns =
-        fpg_smaller(2 * (int64_t)format->rule.block_columns + 301, MAX_ELEMENTS / 4);
-    const int64_t rows =
-        fpg_smaller(2 * (int64_t)format->rule.block_rows + 19, MAX_ELEMENTS / columns);
+    const int64_t limit = format->rule.candidates ? MAX_SEARCHED_ELEMENTS : MAX_ELEMENTS;
+    const int64_t columns = fpg_smaller(2 * (int64_t)format->rule.block_columns + 301, limit / 4);
+    const int64_t rows = fpg_smaller(2 * (int64_t)format->rule.block_rows + 19, limit / columns);
+    FPG_TRY(format->rule.candidates ? make_importance(columns, &t->importance) : FPG_OK);
     FPG_TRY(fpg_alloc_test_tensor(fpg_f32(), rows, columns, &t->values));
     FPG_TRY(fpg_alloc_test_tensor(format, rows, columns, &t->quantised));
     return format->rule.history
@@ -120,7 +141,8 @@ static fpg_status take_round(const fpg_path *path, trial *t, int round, char *fa
                                       .rounding =
                                           round % 4 == 3 ? FPG_ROUND_STOCHASTIC : FPG_ROUND_DEFAULT,
                                       .seed = (uint64_t)round,
-                                      .history = t->history};
+                                      .history = t->history,
+                                      .importance = round % 2 ? t->importance : NULL};
     FPG_TRY(fpg_fill_patches(&t->values, (fpg_patch_kind)(round % 3), (uint64_t)round));
     FPG_TRY(fpg_try_cast(path, &t->values, &t->quantised, &options,
                          t->history ? &t->expected : NULL, fault, bytes));
@@ -138,6 +160,7 @@ fpg_status fpg_verify_scaled(const fpg_format *format, const fpg_path *path, cha
     }
     fpg_history_destroy(t.history);
     free(t.expected.entries);
+    free(t.importance);
     free(t.values.block);
     free(t.quantised.block);
     return status;

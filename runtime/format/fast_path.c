@@ -311,6 +311,9 @@ static fpg_decoding derive_look_up(const fpg_codec *f) {
 }
 
 fpg_cpu_fast_paths fpg_derive_cpu_fast_paths(const fpg_codec *f) {
+    if (f->is_table && f->storage_bits > 8) { // a scale or an offset, as wide as the other one
+        return (fpg_cpu_fast_paths){0};
+    }
     if (f->is_table) {
         return (fpg_cpu_fast_paths){derive_search(f), derive_look_up(f), derive_packing(f)};
     }

@@ -62,13 +62,39 @@ static double far_end_of(const fpg_scaling *s, const fpg_description *element) {
     return !s->has_signed_scale || s->offset || high == -low ? 0 : high < -low ? low : high;
 }
 
+// The bits that it takes to tell the element's nonzero values apart, and at least 1. So a ternary
+// or binary element's scale is the mean magnitude itself, and finer elements clip less.
+static double mean_multiple_for(const fpg_description *element) {
+    double count = 0;
+    for (uint32_t code = 0; element->lookup && code < element->lookup->count; code++) {
+        count += fpg_code_value(element, code) != 0;
+    }
+    if (!element->lookup) {
+        const double magnitudes =
+            (double)fpg_max_code(element) - fpg_first_nonzero_code(element) + 1;
+        const bool has_one_more = fpg_lowest_value(element) < -fpg_highest_value(element);
+        count = magnitudes * (element->is_signed ? 2 : 1) + has_one_more;
+    }
+    return count > 2 ? ilogb(count - 1) + 1 : 1;
+}
+
+// The rule that turns an amax or a width into a scale. Under `mean`, the nearest power of two would
+// clip an element with many values too much.
+static fpg_scale_rule basic_rule(const fpg_scaling *s, const fpg_scaled_parts *parts) {
+    if (s->rule == FPG_SCALE_MEAN) {
+        const bool has_powers = fpg_has_only_powers_of_two(parts->scale);
+        return has_powers && mean_multiple_for(parts->element) > 1 ? FPG_SCALE_ROUND_UP
+                                                                   : FPG_SCALE_AMAX;
+    }
+    return s->rule == FPG_SCALE_SEARCH ? fpg_usual_rule(parts->scale, s->offset) : s->rule;
+}
+
 // The constants that turn a block's amax or width into its scale. Returns the reach.
 static double derive_scale(const fpg_scaling *s, const fpg_scaled_parts *parts, fpg_rule *r) {
     const fpg_description *element = parts->element;
-    const fpg_scale_rule rule =
-        s->rule == FPG_SCALE_SEARCH ? fpg_usual_rule(parts->scale, s->offset) : s->rule;
+    const fpg_scale_rule rule = basic_rule(s, parts);
     const double far_end = far_end_of(s, element);
-    r->divides = rule == FPG_SCALE_AMAX || rule == FPG_SCALE_DELAYED || rule == FPG_SCALE_MEAN;
+    r->divides = rule == FPG_SCALE_AMAX || rule == FPG_SCALE_DELAYED;
     const bool fills_far_end = r->divides && far_end != 0; // and lets the short side clip
     const double width = fpg_highest_value(element) - fpg_lowest_value(element);
     const double wanted = s->offset       ? width
@@ -113,22 +139,6 @@ static double tensor_divisor_for(const fpg_scaling *s, const fpg_scaled_parts *p
     }
     const bool has_room = s->rule == FPG_SCALE_SEARCH && parts->scale->exponent_bits >= 4;
     return fmax(fmin(divisor, FLT_MAX) / (has_room ? 2 : 1), FLT_TRUE_MIN);
-}
-
-// The bits that it takes to tell the element's nonzero values apart, and at least 1. So a ternary
-// or binary element's scale is the mean magnitude itself, and finer elements clip less.
-static double mean_multiple_for(const fpg_description *element) {
-    double count = 0;
-    for (uint32_t code = 0; element->lookup && code < element->lookup->count; code++) {
-        count += fpg_code_value(element, code) != 0;
-    }
-    if (!element->lookup) {
-        const double magnitudes =
-            (double)fpg_max_code(element) - fpg_first_nonzero_code(element) + 1;
-        const bool has_one_more = fpg_lowest_value(element) < -fpg_highest_value(element);
-        count = magnitudes * (element->is_signed ? 2 : 1) + has_one_more;
-    }
-    return count > 2 ? ilogb(count - 1) + 1 : 1;
 }
 
 static fpg_rule derive_rule(const fpg_scaling *s, const fpg_scaled_parts *parts) {

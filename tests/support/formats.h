@@ -22,6 +22,9 @@ const fpg_format *random_table(uint64_t seed);
 const fpg_format *random_element(uint64_t seed);
 const fpg_format *random_scaled(uint64_t seed);
 
+// A scaled format with an offset, a zero point, a signed scale, or the rule `search` or `mean`.
+const fpg_format *random_ranged(uint64_t seed);
+
 // Makes a scaled format. The spec needs no size or name.
 const fpg_format *scaled_of(fpg_scaled_spec spec);
 

@@ -76,8 +76,8 @@ static const fpg_format *random_part(const char *const usual[4], uint64_t *state
     return below(state, 2) ? shipped(usual[below(state, 4)]) : random_element(below(state, 100000));
 }
 
-const fpg_format *random_scaled(uint64_t seed) {
-    static const char *const elements[] = {"e4m3", "e5m2", "e2m1", "int8"};
+// Draws everything but the keys that need a block's range.
+static fpg_scaled_spec random_spec(uint64_t seed, const char *const elements[4], uint64_t *state) {
     static const char *const scales[] = {"e8m0", "fp32", "bf16", "e4m3"};
     static const int32_t blocks[][2] = {{1, 1},
                                         {1, 3},
@@ -98,23 +98,50 @@ const fpg_format *random_scaled(uint64_t seed) {
                                         {FPG_WHOLE, FPG_WHOLE},
                                         {FPG_WHOLE, FPG_WHOLE},
                                         {FPG_WHOLE, FPG_WHOLE}};
+    const int32_t *block = blocks[seed % FPG_COUNT(blocks)];
+    fpg_scaled_spec spec = {.size = sizeof spec, .block_rows = block[0], .block_columns = block[1]};
+    spec.element = random_part(elements, state);
+    spec.scale = random_part(scales, state);
+    spec.scale_rule = (fpg_scale_rule)below(state, FPG_SCALE_SEARCH);
+    spec.tensor_scale = below(state, 4) == 0;
+    if (spec.scale_rule == FPG_SCALE_DELAYED) {
+        spec.history = 1 + (int32_t)below(state, 4);
+        spec.margin = (int32_t)below(state, 4) - 1;
+    }
+    return spec;
+}
+
+// The kind of format is drawn once, so that the kinds with more invalid specs are no rarer.
+const fpg_format *random_ranged(uint64_t seed) {
+    static const char *const elements[] = {"int4", "e4m3", "e2m1", "int8"};
+    static const char *const offsets[] = {"int4", "fp32", "fp16", "int8"};
+    const name its = name_for("ranged", seed);
+    uint64_t state = seed << 32 | 4;
+    const uint64_t kind = below(&state, 3); // a zero point, an offset or neither
+    const uint64_t rule = below(&state, 3); // search, mean or another
+    const fpg_format *format = NULL;
+    while (!format || !format->rule.needs_range) {
+        fpg_scaled_spec spec = random_spec(seed, elements, &state);
+        spec.name = its.text;
+        spec.zero_point = kind == 0 ? random_part(offsets, &state) : NULL;
+        spec.offset = kind == 1 ? random_part(offsets, &state) : NULL;
+        spec.signed_scale = below(&state, 2);
+        spec.scale_rule = rule == 0                ? FPG_SCALE_SEARCH
+                          : rule == 1 && kind == 2 ? FPG_SCALE_MEAN
+                                                   : spec.scale_rule;
+        fpg_scaled_format(&spec, &format);
+    }
+    return format;
+}
+
+const fpg_format *random_scaled(uint64_t seed) {
+    static const char *const elements[] = {"e4m3", "e5m2", "e2m1", "int8"};
     const name its = name_for("scaled", seed);
     uint64_t state = seed << 32 | 3;
     const fpg_format *format = NULL;
     while (!format) {
-        const int32_t *block = blocks[seed % FPG_COUNT(blocks)];
-        fpg_scaled_spec spec = {.size = sizeof spec,
-                                .name = its.text,
-                                .block_rows = block[0],
-                                .block_columns = block[1]};
-        spec.element = random_part(elements, &state);
-        spec.scale = random_part(scales, &state);
-        spec.scale_rule = (fpg_scale_rule)below(&state, 7);
-        spec.tensor_scale = below(&state, 4) == 0;
-        if (spec.scale_rule == FPG_SCALE_DELAYED) {
-            spec.history = 1 + (int32_t)below(&state, 4);
-            spec.margin = (int32_t)below(&state, 4) - 1;
-        }
+        fpg_scaled_spec spec = random_spec(seed, elements, &state);
+        spec.name = its.text;
         fpg_scaled_format(&spec, &format);
     }
     return format;

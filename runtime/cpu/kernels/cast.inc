@@ -140,6 +140,7 @@ FPG_INLINE void decode_from_width(const fpg_codec *f, const uint8_t *words, uint
 static void search_loop(const fpg_codec *codec, const uint8_t *values, size_t value_bits,
                         uint8_t *words, size_t count, const fpg_chunk_rng *rng) {
     const fpg_codec f = *codec;
+    const size_t word_bits = fpg_word_bits(f.storage_bits);
     const fpg_chunk_rng state = rng ? *rng : (fpg_chunk_rng){0};
     fpg_wide positions;
     first_positions(&state, &positions);
@@ -150,9 +151,10 @@ static void search_loop(const fpg_codec *codec, const uint8_t *values, size_t va
         if (value_bits == 64) {
             fpg_wide wide;
             split_wide(values + 8 * i, &wide);
-            store_8(words + i, fpg_search_f64(&f, f.lookup, &wide, random));
+            store_words(words, i, word_bits, fpg_search_f64(&f, f.lookup, &wide, random));
         } else {
-            store_8(words + i, fpg_search_f32(&f, f.lookup, load_words(values, i, 32), random));
+            store_words(words, i, word_bits,
+                        fpg_search_f32(&f, f.lookup, load_words(values, i, 32), random));
         }
         advance(&positions, FPG_LANES * state.step);
     }
@@ -161,8 +163,9 @@ static void search_loop(const fpg_codec *codec, const uint8_t *values, size_t va
 static void look_up_loop(const fpg_codec *codec, const uint8_t *words, uint8_t *floats,
                          size_t count) {
     const fpg_codec f = *codec;
+    const size_t word_bits = fpg_word_bits(f.storage_bits);
     for (size_t i = 0; i < count; i += FPG_LANES) {
-        store_words(floats, i, 32, fpg_look_up(&f, f.lookup, load_8(words + i)));
+        store_words(floats, i, 32, fpg_look_up(&f, f.lookup, load_words(words, i, word_bits)));
     }
 }
 

@@ -1,7 +1,7 @@
 // Checks casts with scaled formats against the reference, byte for byte, on every path. Like
 // element_formats.c, it does not use cmocka, so that it can be cross-compiled.
 //
-//     PROGRAM shipped [NAME...] | PROGRAM random COUNT
+//     PROGRAM shipped [NAME...] | PROGRAM random COUNT | PROGRAM ranged COUNT
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +20,8 @@ typedef struct {
     fpg_rounding rounding;
     fpg_saturation saturation;
     fpg_given_scales given;
+    fpg_scale_rule rule;
+    bool has_importance;
 } cast_case;
 
 static void record(const char *name, const fpg_path *path, const char *fault) {
@@ -42,18 +44,40 @@ static void fill(const fpg_test_tensor *held, int trial, uint64_t *state) {
     }
 }
 
-static fpg_shape shape_for(int trial, uint64_t *state) {
+static bool searches(const cast_case *r) {
+    return r->rule ? r->rule == FPG_SCALE_SEARCH : rounded_by(r)->rule.candidates;
+}
+
+// Importances from zero to the largest float. Most rows of them stay within 24 binades.
+static float *random_importance(int64_t count, uint64_t *state) {
+    float *importance = malloc((size_t)(count + 1) * sizeof *importance);
+    const int spread = below(state, 4) ? 24 : 277;
+    const int top = 127 - (int)below(state, 278 - (uint64_t)spread);
+    for (int64_t i = 0; i < count; i++) {
+        const float mantissa = below(state, 8) ? 1 + (float)below(state, 1 << 23) * 0x1p-23f : 0;
+        importance[i] = ldexpf(mantissa, top - (int)below(state, (uint64_t)spread));
+    }
+    return importance;
+}
+
+// The reference's search is slow, so it gets smaller shapes, which still pass the same boundaries.
+static fpg_shape shape_for(const cast_case *r, int trial, uint64_t *state) {
     static const fpg_shape shapes[] = {
         {1, 1, 1}, {1, 20, 256}, {2, 3, 2600}, {1, 131, 139}, {1, 1, 9000}};
-    const fpg_shape any = {1 + (int64_t)below(state, 3), (int64_t)below(state, 40),
-                           (int64_t)below(state, 90)};
+    static const fpg_shape searched[] = {
+        {1, 1, 1}, {1, 3, 256}, {1, 131, 9}, {1, 3, 139}, {1, 1, 4200}};
+    if (searches(r) && trial < (int)FPG_COUNT(searched)) {
+        return searched[trial];
+    }
+    const fpg_shape any = {1 + (int64_t)below(state, 3),
+                           (int64_t)below(state, searches(r) ? 10 : 40), (int64_t)below(state, 90)};
     return trial < (int)FPG_COUNT(shapes) ? shapes[trial] : any;
 }
 
 static void run_trial(const cast_case *r, const fpg_path *path, fpg_cast_options options,
                       fpg_reference_history *history, int trial, uint64_t *state) {
     static float source_scale = 0.37f;
-    fpg_shape s = shape_for(trial, state);
+    fpg_shape s = shape_for(r, trial, state);
     s.batches = history ? 1 : s.batches;
     const layout how = (layout)below(state, 3);
     fpg_test_tensor source =
@@ -76,11 +100,16 @@ static void run_trial(const cast_case *r, const fpg_path *path, fpg_cast_options
     options.amax = r->has_amax ? &amax : NULL;
     options.seed = fpg_next_random(state);
     options.offset = UINT32_MAX - 50;
+    float *importance =
+        r->has_importance ? random_importance(r->transposes_destination ? s.rows : s.columns, state)
+                          : NULL;
+    options.importance = importance;
     char fault[256] = "";
     MUST(fpg_try_cast(path, &source, &result, &options, history, fault, sizeof fault));
     record(fpg_is_scaled(rounded_by(r)) ? rounded_by(r)->description.name
                                         : r->from->description.name,
            path, fault);
+    free(importance);
     free(source.block);
     free(result.block);
 }
@@ -92,9 +121,10 @@ static void check(const cast_case *r, uint64_t seed) {
                                     .rounding = r->rounding,
                                     .saturation = r->saturation,
                                     .through = r->through,
-                                    .given_scales = r->given};
+                                    .given_scales = r->given,
+                                    .scale_rule = r->rule};
         fpg_reference_history history = {0};
-        if (rounded_by(r)->rule.history && r->given != FPG_GIVEN_ALL && seed % 5) {
+        if (rounded_by(r)->rule.history && !r->rule && r->given != FPG_GIVEN_ALL && seed % 5) {
             MUST(fpg_history_create(rounded_by(r), test_device(), NULL, &options.history));
         }
         uint64_t state = seed;
@@ -112,20 +142,31 @@ static const fpg_format *random_plain(uint64_t *state) {
     return below(state, 6) ? usual[below(state, 4)] : random_element(below(state, 1000));
 }
 
+// Sometimes overrides the format's rule with another that suits it.
+static void draw_rule(cast_case *r, uint64_t *state) {
+    const fpg_scale_rule rule = (fpg_scale_rule)below(state, FPG_SCALE_MEAN + 1);
+    const fpg_format *variant = NULL;
+    if (below(state, 4) == 0 && fpg_format_with_rule(rounded_by(r), rule, &variant) == FPG_OK) {
+        r->rule = rule;
+    }
+    r->has_importance = searches(r) && below(state, 2);
+}
+
 // A cast to a scaled format, from one, through one, or between two.
-static cast_case random_case(uint64_t seed) {
+static cast_case random_case(const fpg_format *(*random_format_for)(uint64_t), uint64_t seed) {
     uint64_t state = seed << 20;
-    const fpg_format *format = random_scaled(seed);
+    const fpg_format *format = random_format_for(seed);
+    const bool fits_through_scale = format->rule.block_rows || fpg_scale_entry_bytes(format) <= 4;
     cast_case r = {.from = random_plain(&state), .to = format};
     const uint64_t form = below(&state, 8);
     if (form < 2) {
         r = (cast_case){.from = format, .to = below(&state, 8) ? random_plain(&state) : fpg_f64()};
         r.through = below(&state, 6) ? NULL : random_element(seed);
-    } else if (form == 2) {
+    } else if (form == 2 && fits_through_scale) {
         r.through = format;
         r.to = random_plain(&state);
     } else if (form == 3) {
-        r.from = random_scaled(seed * 7 + 1);
+        r.from = random_format_for(seed * 7 + 1);
     }
     if (r.through && fpg_is_stochastic(r.to)) { // which would be refused
         r.to = with_mode(r.to, FPG_ROUND_NEAREST_EVEN, 0);
@@ -144,6 +185,7 @@ static cast_case random_case(uint64_t seed) {
         !rounded_by(&r)->rule.block_rows && (r.through || !r.has_scale)) {
         r.given = FPG_GIVEN_NONE; // there is no tensor scale to give
     }
+    draw_rule(&r, &state);
     return r;
 }
 
@@ -267,7 +309,8 @@ static void check_fast_paths(uint64_t count) {
            shares < 0.5 * (double)count ? "too few elements took the fast path" : "");
 }
 
-// Ordinary values and blocks of zeros must never need the slow path.
+// Under a rule that needs only amax, ordinary values and blocks of zeros never leave the fused
+// loop.
 static void check_stays_fast(const fpg_format *format, const fpg_format *from) {
     fpg_test_tensor source;
     fpg_test_tensor result;
@@ -291,7 +334,7 @@ static void check_shipped(const fpg_format *format) {
     }
     check(&(cast_case){.from = shipped("bf16"), .to = format}, 1);
     check(&(cast_case){.from = format, .to = shipped("bf16")}, 2);
-    if (test_device() == FPG_CPU && format->rule.block_rows == 1) {
+    if (test_device() == FPG_CPU && format->rule.block_rows == 1 && !format->rule.needs_range) {
         check_stays_fast(format, fpg_f32());
         check_stays_fast(format, shipped("bf16"));
         check_stays_fast(format, shipped("fp16"));
@@ -299,14 +342,15 @@ static void check_shipped(const fpg_format *format) {
 }
 
 int main(int argc, char **argv) {
-    const bool is_random = argc == 3 && strcmp(argv[1], "random") == 0;
+    const bool is_ranged = argc == 3 && strcmp(argv[1], "ranged") == 0;
+    const bool is_random = is_ranged || (argc == 3 && strcmp(argv[1], "random") == 0);
     for (uint64_t seed = 0; is_random && seed < strtoull(argv[2], NULL, 10); seed++) {
-        const cast_case r = random_case(seed);
+        const cast_case r = random_case(is_ranged ? random_ranged : random_scaled, seed);
         if (is_in_shard()) {
             check(&r, seed);
         }
     }
-    if (is_random && test_device() == FPG_CPU) {
+    if (is_random && !is_ranged && test_device() == FPG_CPU) {
         RUN_CASE(check_fast_paths(8 * strtoull(argv[2], NULL, 10)));
     }
     for (size_t i = 0; argc == 2 && shipped_formats[i]; i++) {
