@@ -81,10 +81,10 @@ def in_turn(works: list[Work], calls: int) -> Work:
     return lambda: [next(following)() for _ in range(calls)]
 
 
-def speedup(ours: Work, baselines: list[Work], pause: float) -> float:
+def speedup(ours: Work, baselines: list[Work], pause: float, count: int = TURNS) -> float:
     """The median over turns of the best baseline's time over ours. A pause lets threads go idle."""
     turns = []
-    for _ in range(TURNS + 1):
+    for _ in range(count + 1):
         taken = []
         for work in (ours, *baselines):
             time.sleep(pause)
@@ -99,14 +99,20 @@ def is_close(found: Floats, wanted: Floats, tolerance: float) -> bool:
     return bool(np.linalg.norm(found - wanted) < tolerance * np.linalg.norm(wanted))
 
 
+def format_of(fpgen: Fpgen, spec: str) -> int | None:
+    """From a shipped name, or from the text of a spec."""
+    return fpgen.parse(spec) if spec.startswith("{") else fpgen.load(spec)
+
+
 class Layer:
     """One format and shape, with enough copies of the weights on each side to pass the caches."""
 
-    def __init__(self, fpgen: Fpgen, ggml: Ggml, name: str, shape: tuple[int, int]) -> None:
-        self.fpgen, self.ggml, self.stack = fpgen, ggml, ExitStack()
+    def __init__(
+        self, stack: ExitStack, fpgen: Fpgen, ggml: Ggml, spec: str, shape: tuple[int, int]
+    ) -> None:
+        self.fpgen, self.ggml, self.stack = fpgen, ggml, stack
         self.values = np.random.default_rng(0).standard_normal(shape, np.float32)
-        spec = FORMATS[name]
-        self.b = fpgen.matrix(fpgen.parse(spec) if spec else fpgen.load(name), *shape)
+        self.b = fpgen.matrix(format_of(fpgen, spec), *shape)
         self.tensor_scale = np.ones(1, np.float32)
         self.b.scale = self.tensor_scale.ctypes.data
         fpgen.cast(self.wrap(self.values), self.b)
@@ -115,15 +121,17 @@ class Layer:
         self.b.rows, self.b.columns, self.b.transposed = shape[1], shape[0], True
         self.bytes: int = self.b.array.nbytes + self.b.scale_words.nbytes
         self.bits = 8 * self.bytes / self.values.size
-        self.types = ggml.nearest_types(self.bits, shape[1])
-        buffers = [
-            ggml.weights(self.stack, self.values, each, buffer_type, ROTATED_BYTES)
-            for each in self.types
-            for buffer_type in ggml.buffer_types()
-        ]
-        self.theirs = [copies for copies in buffers if copies]
+        self.theirs: list[list[int]] = []
         self.ours: dict[int, list[ctypes.c_void_p]] = {}
         self.is_right = True
+
+    def add_ggml_types(self, types: list[str]) -> None:
+        buffers = [
+            self.ggml.weights(self.stack, self.values, each, buffer_type, ROTATED_BYTES)
+            for each in types
+            for buffer_type in self.ggml.buffer_types()
+        ]
+        self.theirs += [copies for copies in buffers if copies]
 
     def wrap(self, floats: Floats) -> Tensor:
         tensor = self.fpgen.row(floats, self.fpgen.f32, floats.shape[1])
@@ -139,11 +147,11 @@ class Layer:
             self.stack.callback(runtime.fpg_weights_destroy, copies[-1])
         return copies
 
-    def gemms(self, x: Floats, is_exact: bool) -> list[Work]:
-        """One for each copy of the weights. With int8, each quantises x again."""
+    def gemms(self, x: Floats, activations: str | None) -> list[Work]:
+        """One for each copy of the weights. Given activations, each casts x to them again."""
         fpgen, runtime = self.fpgen, self.fpgen.runtime
         y, rounded = np.zeros((len(x), len(self.values)), np.float32), x.copy()
-        a = self.wrap(x) if is_exact else fpgen.matrix(fpgen.parse(INT8_ACTIVATIONS), *x.shape)
+        a = fpgen.matrix(format_of(fpgen, activations), *x.shape) if activations else self.wrap(x)
         quantise = fpgen.cast(self.wrap(x), a)
         fpgen.cast(a, self.wrap(rounded))
         d, plan, info = self.wrap(y), ctypes.c_void_p(), PlanInfo(ctypes.sizeof(PlanInfo))
@@ -159,7 +167,7 @@ class Layer:
         works = [partial(runtime.fpg_gemm_run, plan, ctypes.byref(run)) for run in runs]
         fpgen.check(works[0]())
         self.is_right &= is_close(y, rounded @ self.decoded.T, 1e-5)
-        return [work if is_exact else partial(in_order, quantise, work) for work in works]
+        return [partial(in_order, quantise, work) if activations else work for work in works]
 
     def baselines(self, baseline: str, x: Floats, calls: int) -> list[Work]:
         if baseline == "reading":
@@ -178,7 +186,7 @@ class Layer:
 
     def measure(self, column: Column, threads: int) -> float:
         x = np.random.default_rng(1).standard_normal((column.rows, self.b.rows), np.float32)
-        gemms = self.gemms(x, column.is_exact)
+        gemms = self.gemms(x, None if column.is_exact else INT8_ACTIVATIONS)
         start = time.perf_counter()
         gemms[-1]()
         calls = min(len(gemms), int(TURN_SECONDS / (time.perf_counter() - start)) + 1)
@@ -224,11 +232,13 @@ def main() -> int:
     print_heading("format", "bits", "ggml's types", *titles)
     rows = []
     for name in arguments.formats:
-        layer = Layer(fpgen, ggml, name, tuple(arguments.shape))
-        with layer.stack:
+        with ExitStack() as stack:
+            layer = Layer(stack, fpgen, ggml, FORMATS[name] or name, tuple(arguments.shape))
+            types = ggml.nearest_types(layer.bits, arguments.shape[1])
+            layer.add_ggml_types(types)
             rows.append([layer.measure(column, threads) for column in columns])
         title = name + " WRONG" * (not layer.is_right)
-        print_row(title, f"{layer.bits:.3g}", ", ".join(layer.types), *map(times, rows[-1]))
+        print_row(title, f"{layer.bits:.3g}", ", ".join(types), *map(times, rows[-1]))
         are_right &= layer.is_right
     print_summary(columns, rows)
     return int(not are_right)

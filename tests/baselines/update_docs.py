@@ -3,8 +3,9 @@
     python3 tests/baselines/update_docs.py BUILD_FOLDER [TABLE...]
 
 Without names, it writes every table that this machine can measure. BUILD_FOLDER holds a Release
-build with FPGEN_PYTHON. cpu_gemm needs GGML_LIB, the folder of a libggml-cpu.so that was built for
-this machine. A benchmark that fails or finds a wrong result leaves its table as it was.
+build with FPGEN_PYTHON. cpu_gemm and cpu_offsets need GGML_LIB, the folder of a libggml-cpu.so that
+was built for this machine. A benchmark that fails or finds a wrong result leaves its table as it
+was.
 """
 
 import os
@@ -37,6 +38,7 @@ def benchmarks(build: Path) -> dict[str, Benchmark]:
         "cpu_casts": Benchmark("command_speed.py", [fpgen, "cpu_casts"]),
         "cpu_casts_in_cache": Benchmark("cpu_speed.py", [lib]),
         "cpu_gemm": Benchmark("gemm_speed.py", [lib, ggml], "GGML_LIB", threads=1),
+        "cpu_offsets": Benchmark("offset_speed.py", [lib, ggml], "GGML_LIB", threads=1),
         "cpu_experts": Benchmark("experts_speed.py", ["--device", "cpu"]),
         "generation": Benchmark("example_tables.py", ["generate", "--turns", "5"]),
         "perplexity": Benchmark("example_tables.py", ["perplexity"]),

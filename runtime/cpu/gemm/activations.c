@@ -25,6 +25,7 @@ void fpg_size_activations(fpg_activations *to, fpg_segment_counts counts, int64_
     to->scale_stride = !fpg_is_integer_mac(mac) ? 0
                        : rows < 8               ? (size_t)rows
                                                 : (size_t)(fpg_ceil_div(rows, 8) | 1) * 8;
+    to->row_sum_stride = to->config->has_offsets ? (size_t)counts.scales | 1 : 0;
 }
 
 static bool is_in_safe_range(const fpg_cpu_gemm_config *config, const uint32_t *row, size_t count) {
@@ -71,15 +72,49 @@ static size_t spread_floats(const fpg_k_block *k_blocks, int64_t k_count, uint32
     return total;
 }
 
+static float float_at(const uint32_t *word) {
+    float value = 0;
+    memcpy(&value, word, sizeof value);
+    return value;
+}
+
+// Adds in eight independent chains, which the compiler can put in vectors.
+static float sum_of(const uint32_t *values, size_t count) {
+    float sums[8] = {0};
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        for (size_t j = 0; j < 8; j++) {
+            sums[j] += float_at(&values[i + j]);
+        }
+    }
+    float sum = sums[0] + sums[4] + (sums[2] + sums[6]) + (sums[1] + sums[5] + (sums[3] + sums[7]));
+    for (; i < count; i++) {
+        sum += float_at(&values[i]);
+    }
+    return sum;
+}
+
+// With floats, a segment is all that a k-block has of one of B's blocks.
+static void sum_floats(const fpg_k_block *k_block, int64_t k_count, const uint32_t *row,
+                       float *sums) {
+    for (int64_t k = 0; k < k_count; k += FPG_K_BLOCK, k_block++) {
+        for (size_t s = 0; s < k_block->segment_count; s++) {
+            *sums++ = sum_of(row + k + k_block->segments[s].first, k_block->segments[s].count);
+        }
+    }
+}
+
 // Turns a row of decoded floats into operands, in place. Returns whether the row is safe.
-static bool stage_floats(const fpg_activations *to, int64_t k_count, uint32_t *row) {
+static bool stage_floats(const fpg_activations *to, int64_t k_count, size_t index) {
     const fpg_cpu_gemm_config *config = to->config;
+    uint32_t *row = to->words + index * to->stride;
+    if (config->has_offsets) {
+        sum_floats(to->k_blocks, k_count, row, to->row_sums + index * to->row_sum_stride);
+    }
     const bool is_safe = is_in_safe_range(config, row, (size_t)k_count);
     const float unit = config->unit;
     for (int64_t k = 0; unit != 1 && k < k_count; k++) {
-        float value = 0;
-        memcpy(&value, &row[k], sizeof value);
-        value *= unit;
+        const float value = float_at(&row[k]) * unit;
         memcpy(&row[k], &value, sizeof value);
     }
     const size_t count = spread_floats(to->k_blocks, k_count, row);
@@ -125,23 +160,32 @@ FPG_INLINE void write_step(fpg_mac mac, uint64_t step, uint32_t *words) {
     memcpy(words, wide, sizeof wide);
 }
 
-// B's operands are the weights minus config->offset, so the accumulator must start at offset x the
+// B's operands are the weights minus config->bias, so the accumulator must start at bias x the
 // sum of A's values. `pairs` holds that sum in four 16-bit pieces, for values 0 and 1 of every
 // step, 2 and 3, and so on, with 128 added to each value. A pair of int16 accumulators takes the
 // first half of each step in its low word, and the second half in its high word.
 FPG_INLINE uint32_t initial_accumulator(const fpg_cpu_gemm_config *config, uint64_t pairs,
                                         int steps) {
     const uint64_t half_sums = pairs + (pairs >> 16);
-    const int32_t low = ((uint16_t)half_sums - 4 * 128 * steps) * config->offset;
-    const int32_t high = ((uint16_t)(half_sums >> 32) - 4 * 128 * steps) * config->offset;
+    const int32_t low = ((uint16_t)half_sums - 4 * 128 * steps) * config->bias;
+    const int32_t high = ((uint16_t)(half_sums >> 32) - 4 * 128 * steps) * config->bias;
     return config->has_int16_accumulators ? (uint16_t)low | (uint32_t)high << 16
                                           : (uint32_t)(low + high);
 }
 
-// Stages one segment of an int8 row. Returns whether scale x unit is exact in f32.
+// Adds a segment's values to `row_sum`, and returns whether underflow has left their sum intact.
+FPG_INLINE bool add_to_row_sum(uint64_t pairs, int steps, double scale, float *row_sum) {
+    const uint64_t halves = (pairs & 0x0000FFFF0000FFFFu) + (pairs >> 16 & 0x0000FFFF0000FFFFu);
+    const double sum = scale * ((int32_t)(halves + (halves >> 32)) - FPG_K_STEP * 128 * steps);
+    *row_sum += (float)sum;
+    return fabs(sum) >= FLT_MIN || (float)sum == sum;
+}
+
+// Stages one segment of an int8 row, and returns whether it is safe: scale x unit must be exact in
+// f32. `row_sum` is NULL if B has no offsets.
 FPG_INLINE bool stage_segment(const fpg_cpu_gemm_config *config, fpg_mac mac, fpg_segment segment,
                               const uint8_t *bytes, float scale, uint32_t *words,
-                              fpg_segment_scale *to) {
+                              fpg_segment_scale *to, float *row_sum) {
     uint64_t pairs = 0;
     uint64_t any = 0;
     for (int i = 0; i < segment.steps; i++, words += fpg_macs_per_step(mac)) {
@@ -155,7 +199,9 @@ FPG_INLINE bool stage_segment(const fpg_cpu_gemm_config *config, fpg_mac mac, fp
     // A block of zeros gets a scale of 0, since its own tiny scale times the unit would underflow.
     const double product = (double)scale * (any ? config->unit : 0);
     *to = (fpg_segment_scale){initial_accumulator(config, pairs, segment.steps), (float)product};
-    return to->scale == product && fabs(product) <= FLT_MAX;
+    return to->scale == product && fabs(product) <= FLT_MAX &&
+           (!row_sum ||
+            add_to_row_sum(pairs, segment.steps, (double)scale * config->a_unit, row_sum));
 }
 
 // Stages one int8 row, and returns whether it is safe. `left` counts down A's current scale block.
@@ -165,6 +211,10 @@ FPG_INLINE bool stage_integers(const fpg_cpu *cpu, const fpg_gemm_call *call, co
     const fpg_k_block *k_block = to->k_blocks;
     uint32_t *words = to->words + index * to->stride;
     fpg_segment_scale *scales = to->scales + index;
+    float *sums = to->config->has_offsets ? to->row_sums + index * to->row_sum_stride : NULL;
+    if (sums) {
+        memset(sums, 0, to->row_sum_stride * sizeof *sums);
+    }
     bool is_safe = true;
     for (int64_t start = 0; start < call->params.k; start += FPG_ROW_CHUNK) {
         const fpg_row_chunk chunk = {0, row, start,
@@ -179,10 +229,9 @@ FPG_INLINE bool stage_integers(const fpg_cpu *cpu, const fpg_gemm_call *call, co
         for (int64_t k = start; k < start + chunk.count; k += FPG_K_BLOCK, k_block++) {
             for (size_t s = 0; s < k_block->segment_count; s++) {
                 const fpg_segment segment = k_block->segments[s];
-                float scale = 0;
-                memcpy(&scale, factor, sizeof scale);
-                is_safe &= stage_segment(to->config, mac, segment, fpg_row_address(a, 0, row) + k,
-                                         scale, words, scales);
+                is_safe &= stage_segment(
+                    to->config, mac, segment, fpg_row_address(a, 0, row) + k, float_at(factor),
+                    words, scales, sums ? sums + k_block->scales_before + segment.block : NULL);
                 scales += to->scale_stride;
                 words += segment.steps * fpg_macs_per_step(mac);
                 left -= segment.count;
@@ -205,11 +254,10 @@ void fpg_stage_activations(const fpg_cpu *cpu, const fpg_gemm_call *call, fpg_or
     }
     for (int64_t row = 0; row < rows; row++) {
         const size_t index = (size_t)(first + row);
-        const bool is_safe = mac == FPG_MAC_INT8
-                                 ? stage_integers(cpu, call, &a, row, to, index, FPG_MAC_INT8)
-                             : mac == FPG_MAC_INT16
-                                 ? stage_integers(cpu, call, &a, row, to, index, FPG_MAC_INT16)
-                                 : stage_floats(to, call->params.k, to->words + index * to->stride);
+        const bool is_safe =
+            mac == FPG_MAC_INT8    ? stage_integers(cpu, call, &a, row, to, index, FPG_MAC_INT8)
+            : mac == FPG_MAC_INT16 ? stage_integers(cpu, call, &a, row, to, index, FPG_MAC_INT16)
+                                   : stage_floats(to, call->params.k, index);
         to->is_unsafe[index] = !is_safe;
     }
 }

@@ -13,9 +13,11 @@ typedef struct fpg_activations {
     const fpg_k_block *k_blocks;
     uint32_t *words;           // the MAC's 32-bit operands
     fpg_segment_scale *scales; // for the integer MACs only
+    float *row_sums;           // if B has offsets: for each scale block of B in each k-block
     bool *is_unsafe;           // for each row
     size_t stride;             // of `words`, from row to row
     size_t scale_stride;       // of `scales`, from segment to segment
+    size_t row_sum_stride;     // from row to row, or 0 if B has no offsets
 } fpg_activations;
 
 // Sets the strides, for staging up to `rows` rows.

@@ -85,6 +85,11 @@ static bool is_twos_complement(const weights *w) {
            fpg_width(&w->element->description) == fpg_storage_bits(w->element);
 }
 
+static bool is_unsigned(const weights *w) {
+    const fpg_description *d = &w->element->description;
+    return d->kind == FPG_FORMAT_INT && !d->is_signed && fpg_width(d) == d->storage_bits;
+}
+
 static bool fits_bf16(const weights *w) {
     uint32_t low_bits = 0;
     for (size_t code = 0; code < 256; code++) {
@@ -117,8 +122,7 @@ bool fpg_needs_search_for_specials(fpg_gemm_operand b) {
     // The hardware's own types decode NaN and Inf correctly. But in a step that two segments share,
     // Inf would meet the zeros that pad A, and give NaN.
     const bool is_native = d->storage_bits > 16 || is_ieee_16(d, 5) || is_ieee_16(d, 8);
-    return (f->has_infinity || f->has_top_nan || f->has_negative_zero_nan) &&
-           (!is_native || block_of(b) % FPG_K_STEP);
+    return fpg_has_specials(f) && (!is_native || block_of(b) % FPG_K_STEP);
 }
 
 static bool try_minifloat(const fpg_description *d, fpg_cpu_gemm_config *c) {
@@ -183,6 +187,8 @@ static bool try_f32(const weights *w, fpg_decoder decoder, fpg_cpu_gemm_config *
         return fits_bf16(w);
     case FPG_DECODER_INTEGER:
         return is_twos_complement(w) && set_unit(d->storage_bits - 8 - fpg_fraction_bits(d), c);
+    case FPG_DECODER_UNSIGNED:
+        return is_unsigned(w) && set_unit(-fpg_fraction_bits(d), c);
     case FPG_DECODER_MINIFLOAT:
         return try_minifloat(d, c);
     case FPG_DECODER_BF16:
@@ -223,7 +229,7 @@ static uint32_t steps_in_16_bits(int32_t low, int32_t high) {
 static bool try_integers(const weights *w, fpg_decoder decoder, fpg_cpu_gemm_config *c) {
     if (!w->a_is_int8 || !set_unit(w->span.lowest_exponent, c) ||
         w->span.max / c->unit > INT16_MAX ||
-        (decoder == FPG_DECODER_INTEGER && !is_twos_complement(w))) {
+        (decoder == FPG_DECODER_INTEGER && !is_twos_complement(w) && !is_unsigned(w))) {
         return false;
     }
     c->unit = -w->low > w->high ? -c->unit : c->unit;
@@ -231,10 +237,9 @@ static bool try_integers(const weights *w, fpg_decoder decoder, fpg_cpu_gemm_con
     const int32_t high = (int32_t)fmax(w->low / c->unit, w->high / c->unit);
     const bool is_in_bytes = decoder != FPG_DECODER_LOOKUP_2;
     const bool is_signed = c->mac == FPG_MAC_INT8 && c->list->has_signed_int8;
-    c->offset = !is_in_bytes ? 0 : is_signed ? low - INT8_MIN : low;
+    c->bias = !is_in_bytes ? 0 : is_signed ? low - INT8_MIN : low;
     for (size_t code = 0; code < 256; code++) {
-        set_operand(code, (uint32_t)((int32_t)(w->values[code] / c->unit) - c->offset),
-                    &c->decoding);
+        set_operand(code, (uint32_t)((int32_t)(w->values[code] / c->unit) - c->bias), &c->decoding);
     }
     c->has_int16_accumulators = c->mac == FPG_MAC_INT8 && c->list->has_int16_accumulators;
     if (c->has_int16_accumulators) {
@@ -244,32 +249,35 @@ static bool try_integers(const weights *w, fpg_decoder decoder, fpg_cpu_gemm_con
     return (!is_in_bytes || high - low <= UINT8_MAX) && c->max_steps > 1;
 }
 
-static void choose_scale_decoder(const fpg_format *scale, fpg_scale_constants *s) {
-    const fpg_description *d = &scale->description;
-    const int magnitude_bits = d->exponent_bits + d->mantissa_bits;
-    // A format like e8m0. A shift turns its 2^-127 into zero, which the kernel raises to `min`.
+// For the stored format of scales or of offsets, whose word may be wider than their codes.
+static fpg_scale_constants choose_scale_decoder(const fpg_format *stored) {
+    const fpg_description *d = &stored->description;
+    const fpg_codec *f = &stored->codec;
     const bool is_exponent = d->kind == FPG_FORMAT_FLOAT && !d->is_signed && !d->mantissa_bits &&
-                             d->lowest_binade == FPG_LOWEST_NORMAL && d->bias == 127;
+                             d->lowest_binade == FPG_LOWEST_NORMAL && d->bias == 127 &&
+                             d->exponent_bits == 8;
     const bool has_f32_fields = has_ieee_fields(d, 8) && d->bias >= 0 && d->bias <= 127;
-    const bool only_shifts =
-        is_exponent || (has_f32_fields && d->bias == 127 && d->exponent_bits == 8 && d->is_signed);
-    *s = (fpg_scale_constants){.decoder = FPG_SCALES_CAST};
-    if (fpg_is_binary32(scale) || is_ieee_16(d, 5)) {
-        s->decoder = d->storage_bits == 32 ? FPG_SCALES_F32 : FPG_SCALES_FP16;
-    } else if (only_shifts && fpg_width(d) == d->storage_bits && d->storage_bits <= 16) {
-        s->decoder = d->storage_bits == 8 ? FPG_SCALES_SHIFT_8 : FPG_SCALES_SHIFT_16;
-        s->left = (uint32_t)(23 - d->mantissa_bits);
-        s->min = bits_of(0x1p-127f);
-    } else if (has_f32_fields && d->storage_bits == 8) {
-        *s = (fpg_scale_constants){
-            .decoder = FPG_SCALES_MINIFLOAT,
-            .left = (uint32_t)(32 - fpg_width(d)) - scale->codec.padding_below,
-            .right = (uint32_t)(9 - d->is_signed - d->exponent_bits),
-            .mask = ((1u << magnitude_bits) - 1) << (23 - d->mantissa_bits) |
-                    (d->is_signed ? 0x80000000u : 0),
-            .factor = ldexpf(1, 127 - d->bias),
-        };
+    const bool is_top_half = has_f32_fields && d->bias == 127 && d->exponent_bits == 8 &&
+                             d->is_signed && fpg_width(d) == 16;
+    fpg_scale_constants s = {.decoder = FPG_SCALES_CAST,
+                             .word_bytes = (uint32_t)d->storage_bits / 8,
+                             .left = (uint32_t)(32 - fpg_width(d)) - f->padding_below};
+    if (fpg_is_binary32(stored) || is_ieee_16(d, 5)) {
+        s.decoder = d->storage_bits == 32 ? FPG_SCALES_F32 : FPG_SCALES_FP16;
+    } else if ((is_exponent || is_top_half) && !f->padding_below) {
+        s.decoder = is_exponent ? FPG_SCALES_EXPONENT : FPG_SCALES_SHIFT;
+    } else if (has_f32_fields) {
+        s.decoder = FPG_SCALES_MINIFLOAT;
+        s.right = (uint32_t)(9 - d->is_signed - d->exponent_bits);
+        s.mask = f->magnitude_mask << (23 - d->mantissa_bits) | (d->is_signed ? 0x80000000u : 0);
+        s.factor = ldexpf(1, 127 - d->bias);
+    } else if (d->kind == FPG_FORMAT_INT && abs(fpg_fraction_bits(d)) <= MAX_UNIT_EXPONENT) {
+        s.decoder = FPG_SCALES_INTEGER;
+        s.right = (uint32_t)(32 - fpg_width(d));
+        s.mask = d->is_signed ? UINT32_MAX : f->code_mask;
+        s.factor = ldexpf(1, -fpg_fraction_bits(d));
     }
+    return s;
 }
 
 // Finds the magnitudes of A for which neither A x unit nor a segment's unscaled accumulator can
@@ -328,21 +336,26 @@ static void configure(const fpg_isa *isa, fpg_gemm_operand a, fpg_gemm_operand b
                      !has_short_blocks(a),
         .a_fits_bf16 = a_span.precision <= 8 &&
                        fpg_default_scale_place(a.format, a.is_k_major) != FPG_AT_DECODING,
-        .has_blocks = block_of(b) > 0,
+        .has_blocks = fpg_default_scale_place(b.format, b.is_k_major) == FPG_AT_DECODING,
     };
-    w.a_is_int8 &= !a.format->rule.scales_each_element;
+    w.a_is_int8 &= !a.format->rule.scales_each_element && !a.format->rule.has_offset;
     read_values(&w);
     if (!fpg_fits_panels(b) || !choose_kernel(isa, &w, config)) {
         *config = fpg_f32_gemm_config;
         return;
     }
     config->b_block = block_of(b);
-    if (w.has_blocks) {
-        choose_scale_decoder(fpg_scale_of(b.format), &config->scales);
+    config->has_scales = w.has_blocks, config->has_offsets = b.format->rule.has_offset;
+    if (config->has_scales) {
+        config->scales = choose_scale_decoder(fpg_scale_of(b.format));
+    }
+    if (config->has_offsets) {
+        config->offsets = choose_scale_decoder(fpg_offset_of(b.format));
     }
     if (fpg_is_integer_mac(config->mac)) {
         config->a_block = block_of(a);
-        config->unit = ldexpf(config->unit, a_span.lowest_exponent);
+        config->a_unit = ldexpf(1, a_span.lowest_exponent);
+        config->unit *= config->a_unit;
     } else {
         find_safe_range(&w, config);
     }

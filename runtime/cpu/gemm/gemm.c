@@ -116,12 +116,13 @@ static void describe(const fpg_generated_gemm *generated, const fpg_gemm_call *c
                      fpg_plan_report *choice) {
     static const char *const macs[] = {"f32 FMAs", "bf16 dot products", "int16 dot products",
                                        "int8 dot products"};
-    static const char *const decoders[] = {
-        "a permute",         "a byte lookup",     "two byte lookups",
-        "four byte lookups", "a lookup of fp16",  "integer shifts",
-        "a shift into fp16", "a shift from bf16", "a conversion from fp16",
-        "zipping bytes",     "a shift into f32",  "the general codec",
-        "a gather"};
+    static const char *const decoders[] = {"a permute",         "a byte lookup",
+                                           "two byte lookups",  "four byte lookups",
+                                           "a lookup of fp16",  "integer shifts",
+                                           "widening integers", "a shift into fp16",
+                                           "a shift from bf16", "a conversion from fp16",
+                                           "zipping bytes",     "a shift into f32",
+                                           "the general codec", "a gather"};
     const fpg_cpu_gemm_config *config = generated->config;
     const bool swaps_back = call->is_batch_invariant && call->is_transposed;
     const char *operand = generated->swaps_ab && !swaps_back ? "A"

@@ -22,9 +22,8 @@
 #include "cpu/gemm/operands.h"
 
 enum {
-    MAX_TILE_ROWS = 256,
-    ACC_TILE_FLOATS = MAX_TILE_ROWS * FPG_PANEL,
-    MAX_STAGED_ROWS = 2 * MAX_TILE_ROWS,
+    ACC_TILE_FLOATS = FPG_MAX_TILE_ROWS * FPG_PANEL,
+    MAX_STAGED_ROWS = 2 * FPG_MAX_TILE_ROWS,
     MAX_STAGED_BYTES = 1 << 24,   // exceeded only if one FPG_ROW_GROUP needs more
     MIN_SHARED_STAGING = 1 << 14, // one thread stages an A with fewer elements
     DECODING_ROWS = 3,            // decoding B takes about as long as multiplying this many rows
@@ -113,6 +112,7 @@ static size_t lay_out(const fpg_generated_gemm *how, const fpg_gemm_call *call, 
     a->is_unsafe = take(workspace, &used, rows * sizeof *a->is_unsafe);
     a->scales =
         take(workspace, &used, (size_t)counts.segments * a->scale_stride * sizeof *a->scales);
+    a->row_sums = take(workspace, &used, rows * a->row_sum_stride * sizeof *a->row_sums);
     a->words = take(workspace, &used, rows * a->stride * sizeof *a->words);
     g->buffers = take(workspace, &used, (size_t)g->threads * sizeof *g->buffers);
     a->k_blocks = g->k_blocks;
@@ -198,7 +198,7 @@ static void add_rows(gemm *g, int64_t batch, int64_t rows) {
     const int64_t for_threads = g->threads > 1 ? fpg_ceil_div(2 * g->threads, g->panels) : 1;
     const int64_t remaining = g->call.params.shape.rows - g->loop.first_row;
     const int64_t height = fpg_smaller(
-        fpg_ceil_div(fpg_smaller(remaining, g->max_staged_rows), for_threads), MAX_TILE_ROWS);
+        fpg_ceil_div(fpg_smaller(remaining, g->max_staged_rows), for_threads), FPG_MAX_TILE_ROWS);
     const int64_t step =
         fpg_round_up(fpg_ceil_div(rows, fpg_ceil_div(rows, height)), FPG_ROW_GROUP);
     for (int64_t row = 0; row < rows; row += step) {

@@ -6,7 +6,8 @@
 //   run_dot_products   few rows       B --casts--> f32 columns --dot products--> accumulators
 //
 // run_slow_path then redoes, by way of casts, whatever run_kernels could get wrong: the unsafe rows
-// of A, or all rows if the panel holds NaN, Inf or a huge scale.
+// of A, rows to which offsets have given NaN or Inf, or all rows if the panel holds NaN, Inf or a
+// huge scale.
 #include "cpu/gemm/mainloop.h"
 
 #include <string.h>
@@ -65,6 +66,10 @@ static fpg_k_block_params params_for(const task *t, const fpg_b_block *block) {
         .a = a->words + row * a->stride +
              k_block->steps_before * (size_t)fpg_macs_per_step(a->config->mac),
         .a_scales = a->scales + (a->scale_stride ? segments_before * a->scale_stride + row : 0),
+        .row_sums = (const uint32_t *)a->row_sums +
+                    (a->row_sum_stride ? row * a->row_sum_stride + k_block->scales_before : 0),
+        .blocks = (size_t)k_block->scales,
+        .row_sum_stride = a->row_sum_stride,
         .acc_tile = t->acc_tile->floats,
         .a_stride = a->stride,
         .a_scale_stride = a->scale_stride,
@@ -75,17 +80,25 @@ static fpg_k_block_params params_for(const task *t, const fpg_b_block *block) {
 static void skip_rows(fpg_k_block_params *g, size_t rows) {
     g->a += rows * g->a_stride;
     g->a_scales += g->a_scale_stride ? rows : 0;
+    g->row_sums += rows * g->row_sum_stride;
     g->acc_tile += rows * FPG_PANEL;
+}
+
+static void add_offsets(const task *t, const fpg_k_block_params *g, size_t rows) {
+    if (g->b_offsets) {
+        t->loop->b.cpu->isa->panels->add_offsets(g, rows);
+    }
 }
 
 // Divides the rows evenly among microkernel calls, since a call with few rows is bound by the MAC's
 // latency. The first calls also prefetch `bytes` of B between them.
-static void run_microkernels(fpg_microkernel *microkernel, fpg_k_block_params g, size_t rows,
-                             size_t bytes) {
+static void run_microkernels(const task *t, fpg_microkernel *microkernel, fpg_k_block_params g,
+                             size_t rows, size_t bytes) {
     const uintptr_t end = g.prefetch + bytes;
     for (size_t tiles = (rows + FPG_MR - 1) / FPG_MR; tiles > 0; tiles--) {
         const size_t count = (rows + tiles - 1) / tiles;
         microkernel(&g, count);
+        add_offsets(t, &g, count);
         rows -= count;
         skip_rows(&g, tiles > 1 ? count : 0);
         g.prefetch +=
@@ -93,26 +106,41 @@ static void run_microkernels(fpg_microkernel *microkernel, fpg_k_block_params g,
     }
 }
 
-static const float *decode_scales(const task *t, const uint8_t *words, int64_t blocks) {
-    const fpg_b_source *b = &t->loop->b;
-    const fpg_scale_constants *how = &t->loop->a.config->scales;
-    const size_t count = (size_t)blocks * FPG_PANEL;
-    float *scales = t->buffers->b_scales;
-    if (!t->loop->a.config->b_block) {
-        return no_scales;
-    }
+// Decodes `count` scales or offsets, into `floats` unless they are f32 already.
+static const float *decode_words(const fpg_b_source *b, const fpg_format *format,
+                                 const fpg_scale_constants *how, const uint8_t *words, size_t count,
+                                 float *floats) {
     if (how->decoder == FPG_SCALES_F32) {
-        for (size_t byte = 0; b->panels && byte < count * sizeof *scales; byte += FPG_PANEL) {
+        for (size_t byte = 0; b->panels && byte < count * sizeof *floats; byte += FPG_PANEL) {
             fpg_prefetch((uintptr_t)words + byte + FPG_SCALE_PREFETCH);
         }
         return (const void *)words;
     }
     if (how->decoder == FPG_SCALES_CAST) {
-        fpg_factors_from(b->cpu->isa->kernels, b->format, words, NULL, count, (uint32_t *)scales);
+        fpg_decode_words(b->cpu, format, words, count, floats);
     } else {
-        b->cpu->isa->panels->decode_scales(how, words, scales, count);
+        b->cpu->isa->panels->decode_scales(how, words, floats, count);
     }
-    return scales;
+    return floats;
+}
+
+static void decode_scales(const task *t, fpg_panel_scales words, fpg_k_block_params *g) {
+    const fpg_b_source *b = &t->loop->b;
+    const fpg_cpu_gemm_config *config = t->loop->a.config;
+    const size_t count = g->blocks * FPG_PANEL;
+    float *offsets = t->buffers->b_offsets;
+    if (config->has_scales) {
+        g->b_scales = decode_words(b, fpg_scale_of(b->format), &config->scales, words.scale_words,
+                                   count, t->buffers->b_scales);
+    }
+    if (config->has_offsets) {
+        g->b_offsets = decode_words(b, fpg_offset_of(b->format), &config->offsets,
+                                    words.offset_words, count, offsets);
+    }
+    if (b->format->rule.is_zero_point) {
+        b->cpu->isa->panels->fold_zero_points(g->b_offsets, g->b_scales, offsets, count);
+        g->b_offsets = offsets;
+    }
 }
 
 // Returns false as soon as it meets a k-block that needs the slow path.
@@ -127,18 +155,19 @@ static bool run_kernels(const task *t) {
         }
         fpg_k_block_params g = params_for(t, &block);
         g.codes = panel.byte_rows;
-        g.b_scales = decode_scales(t, panel.scale_words, block.scales);
+        decode_scales(t, panel.scales, &g);
         g.prefetch = panel.ahead;
         if (rows > MAX_GEMV_ROWS) {
             const size_t bytes = g.steps * (size_t)fpg_storage_bits(t->loop->b.format) * FPG_PANEL;
             kernel->decode(&g);
             g.prefetch = t->loop->b.panels ? (uintptr_t)panel.byte_rows + bytes : panel.ahead;
-            run_microkernels(kernel->microkernel, g, rows, bytes);
+            run_microkernels(t, kernel->microkernel, g, rows, bytes);
             continue;
         }
         for (size_t row = 0; row < rows; row++) {
             skip_rows(&g, row > 0);
             kernel->gemv(&g);
+            add_offsets(t, &g, 1);
         }
     }
     return true;
@@ -176,7 +205,7 @@ static void run_on_floats(const task *t) {
         fpg_b_block block = block_at(t, k);
         fpg_find_block_scales(&block, b->panels ? b->panels->block : 0);
         decode_by_casts(t, &block);
-        run_microkernels(b->cpu->isa->panels->microkernel_f32, params_for(t, &block),
+        run_microkernels(t, b->cpu->isa->panels->microkernel_f32, params_for(t, &block),
                          (size_t)t->acc_tile->rows, 0);
     }
 }
@@ -238,12 +267,19 @@ static void clear_row(const fpg_panel_acc *acc_tile, int64_t row) {
     memset(acc_tile->floats + (size_t)row * FPG_PANEL, 0, FPG_PANEL * sizeof(float));
 }
 
-// Multiplies each weight by its scale before the GEMM, as a cast would.
-static void run_slow_path(const task *t, bool takes_all_rows) {
-    const bool *is_unsafe = t->loop->a.is_unsafe + t->acc_tile->row;
+// A weight's two parts are multiplied apart. Either may overflow where their sum would not, and Inf
+// in A gives Inf - Inf. Both leave NaN or Inf in the accumulators.
+static bool are_spoilt_by_offsets(const task *t, int64_t first, int64_t rows) {
+    const uint8_t *floats = (const uint8_t *)(t->acc_tile->floats + first * FPG_PANEL);
+    return t->loop->a.config->has_offsets &&
+           t->loop->b.cpu->isa->kernels->find_amax(floats, (size_t)rows * FPG_PANEL) >= 0x7F800000u;
+}
+
+// Decodes each weight before the GEMM, as a cast would.
+static void run_slow_path(const task *t, const bool *is_slow) {
     const int64_t rows = t->acc_tile->rows;
     for (int64_t row = 0; row < rows; row++) {
-        if (takes_all_rows || is_unsafe[row]) {
+        if (is_slow[row]) {
             clear_row(t->acc_tile, row);
         }
     }
@@ -253,7 +289,7 @@ static void run_slow_path(const task *t, bool takes_all_rows) {
         for (int64_t first = 0; first < rows; first += FPG_ROW_GROUP) {
             uint32_t chosen = 0;
             for (int64_t i = 0; i < fpg_smaller(FPG_ROW_GROUP, rows - first); i++) {
-                chosen |= (uint32_t)(takes_all_rows || is_unsafe[first + i]) << i;
+                chosen |= (uint32_t)is_slow[first + i] << i;
             }
             if (chosen) {
                 add_slow_rows(t, &block, first, chosen);
@@ -265,17 +301,23 @@ static void run_slow_path(const task *t, bool takes_all_rows) {
 void fpg_run_mainloop(const fpg_mainloop *loop, const fpg_panel_acc *acc_tile,
                       fpg_mainloop_buffers *buffers) {
     const task t = {loop, acc_tile, buffers};
-    bool has_unsafe_row = false;
     for (int64_t row = 0; row < acc_tile->rows; row++) {
         clear_row(acc_tile, row);
-        has_unsafe_row |= loop->a.is_unsafe[acc_tile->row + row];
     }
     if (!loop->a.config->kernel) {
         (loop->takes_dot_products ? run_dot_products : run_on_floats)(&t);
         return;
     }
     const bool needs_slow_path = !run_kernels(&t);
-    if (needs_slow_path || has_unsafe_row) {
-        run_slow_path(&t, needs_slow_path);
+    const bool has_spoilt_row = are_spoilt_by_offsets(&t, 0, acc_tile->rows);
+    bool is_slow[FPG_MAX_TILE_ROWS];
+    bool has_slow_row = false;
+    for (int64_t row = 0; row < acc_tile->rows; row++) {
+        is_slow[row] = needs_slow_path || loop->a.is_unsafe[acc_tile->row + row] ||
+                       (has_spoilt_row && are_spoilt_by_offsets(&t, row, 1));
+        has_slow_row |= is_slow[row];
+    }
+    if (has_slow_row) {
+        run_slow_path(&t, is_slow);
     }
 }

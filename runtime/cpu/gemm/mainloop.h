@@ -5,6 +5,7 @@
 #include "cpu/gemm/panels.h"
 
 enum {
+    FPG_MAX_TILE_ROWS = 256,
     FPG_ROW_GROUP = 8 // a multiple of 8 rows starts on a byte, however A is stored
 };
 
@@ -12,6 +13,7 @@ enum {
 typedef struct fpg_mainloop_buffers {
     uint32_t tile[FPG_K_BLOCK * FPG_PANEL];
     float b_scales[FPG_MAX_BLOCK_SCALES + FPG_STEP];
+    float b_offsets[FPG_MAX_BLOCK_SCALES + FPG_STEP];
     fpg_prepack_buffers prepack;
     float decoded_b[FPG_K_BLOCK * FPG_PANEL];
     float decoded_a[FPG_ROW_GROUP * FPG_K_BLOCK];

@@ -3,6 +3,7 @@
 
 #include "call/gemm.h"
 #include "cpu/cast/cast.h"
+#include "cpu/cast/fused_ops.h"
 
 static inline fpg_view fpg_float_view(float *floats, int64_t stride) {
     return (fpg_view){.data = (uint8_t *)floats, .row_stride = stride * (int64_t)sizeof *floats};
@@ -24,6 +25,13 @@ static inline void fpg_decode_matrix(const fpg_cpu *cpu, fpg_view view, const fp
                                        .to = fpg_f32(),
                                        .from_scaled = fpg_if_scaled(format),
                                        .params = params});
+}
+
+// Decodes dense words of scales or of offsets.
+static inline void fpg_decode_words(const fpg_cpu *cpu, const fpg_format *format,
+                                    const uint8_t *words, size_t count, float *floats) {
+    const fpg_cpu_ops decoding = {.kernels = cpu->isa->kernels, .from = format, .to = fpg_f32()};
+    fpg_convert_elements(&decoding, words, (uint8_t *)floats, (int64_t)count, (fpg_chunk_rng){0});
 }
 
 // The format to decode an operand as: its elements alone, if the epilogue applies its scales.

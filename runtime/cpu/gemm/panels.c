@@ -4,17 +4,15 @@
 #include <stdalign.h>
 #include <string.h>
 
-#include "cpu/cast/row_chunks.h"
+#include "cpu/cast/tasks.h"
 #include "cpu/gemm/operands.h"
+#include "cpu/gemm/panel_scales.h"
 
 enum {
     HEADER_BYTES = 64,
     PART = 16, // the transposing kernels take a multiple of this many bytes from each row
     PREFETCH_DISTANCE = 3072
 };
-
-// An integer accumulator of up to 2^30 is multiplied by B's scale before A's, and must stay finite.
-#define MAX_SCALE_BITS ((127u + 96) << 23)
 
 // A decoder turns byte `b` of 16-byte part `p` of a vector into one lane of its four output
 // vectors. Returns that lane's index among all four, which is the column that the byte must hold.
@@ -89,24 +87,26 @@ fpg_panels fpg_panels_for(const fpg_tensor *b) {
                     .code_bytes = code_bytes(b->format, b->rows)};
     p.scale_bytes = fpg_blocks_in(p.k_count, p.block) * FPG_PANEL * scale_word_bytes(b->format);
     p.scales_at = HEADER_BYTES + fpg_round_up(p.count, FPG_PANEL);
-    p.codes_at = p.scales_at + p.count * p.scale_bytes;
+    p.codes_at = p.scales_at + p.count * p.scale_bytes * (1 + b->format->rule.has_offset);
     p.batch_stride = p.batch_bytes = p.codes_at + p.count * p.code_bytes;
     p.bytes = p.batches * p.batch_bytes;
     return p;
 }
 
 typedef struct {
-    uint8_t *flag, *scale_words, *byte_rows;
+    uint8_t *flag, *byte_rows;
+    fpg_panel_scales scales;
 } place;
 
 static place place_of(const fpg_panels *p, const fpg_b_block *b) {
     uint8_t *memory = memory_of(p, b->batch);
     const int64_t panel = b->column / FPG_PANEL;
+    uint8_t *scale_words = memory + p->scales_at + panel * p->scale_bytes +
+                           b->first_scale * FPG_PANEL * scale_word_bytes(p->operand.format);
     return (place){memory + HEADER_BYTES + panel,
-                   memory + p->scales_at + panel * p->scale_bytes +
-                       b->first_scale * FPG_PANEL * scale_word_bytes(p->operand.format),
                    memory + p->codes_at + panel * p->code_bytes +
-                       code_bytes(p->operand.format, b->k)};
+                       code_bytes(p->operand.format, b->k),
+                   {scale_words, scale_words + p->count * p->scale_bytes}};
 }
 
 static uint8_t *row_of(const fpg_view *view, const fpg_format *format, const fpg_b_block *b,
@@ -160,65 +160,21 @@ static void codes_from_panel(const fpg_cpu *cpu, const fpg_panels *panels, const
     }
 }
 
-FPG_INLINE void copy_words(size_t bytes, uint8_t *in_view, const int64_t offsets[FPG_PANEL],
-                           uint8_t *in_panel, int64_t columns, bool prepacks) {
-    UNROLLED for (int64_t i = 0; i < columns; i++, in_panel += bytes) {
-        memcpy(prepacks ? in_panel : in_view + offsets[i],
-               prepacks ? in_view + offsets[i] : in_panel, bytes);
-    }
-}
-
-// Copies scales from a view to a panel if `prepacks` is set, and otherwise back. Where several
-// columns share a scale, the panel has a copy for each.
-FPG_INLINE void copy_scales(const fpg_format *format, const fpg_view *view, const fpg_b_block *b,
-                            uint8_t *words, bool prepacks) {
-    const size_t bytes = (size_t)scale_word_bytes(format);
-    const fpg_block_scales *s = &view->quant.blocks;
-    const uint32_t width = fpg_scale_block_k(format, !view->transposed);
-    const int64_t along_k = view->transposed ? s->column_stride : s->row_stride;
-    const int64_t along_n = view->transposed ? s->row_stride : s->column_stride;
-    const int64_t first = b->column + (view->transposed ? s->first_row : s->first_column);
-    const int64_t columns = prepacks ? FPG_PANEL : b->columns;
-    int64_t offsets[FPG_PANEL];
-    for (int64_t i = 0; bytes && i < FPG_PANEL; i++) {
-        const int64_t column = first + fpg_smaller(i, b->columns - 1);
-        offsets[i] = (width > 1 ? column / width : column * width) * along_n;
-    }
-    for (int64_t block = 0; bytes && block < b->scales; block++, words += FPG_PANEL * bytes) {
-        uint8_t *in_view =
-            s->data + (b->batch * s->batch_stride + (b->first_scale + block) * along_k);
-        if (bytes == 1) {
-            copy_words(1, in_view, offsets, words, columns, prepacks);
-        } else if (bytes == 2) {
-            copy_words(2, in_view, offsets, words, columns, prepacks);
-        } else {
-            copy_words(4, in_view, offsets, words, columns, prepacks);
-        }
-    }
-}
-
-static bool needs_slow_path(const fpg_b_source *s, const fpg_b_block *b, const uint8_t *byte_rows,
-                            const uint8_t *scale_words) {
+static bool needs_slow_path(const fpg_b_source *s, const fpg_b_block *b, const place *at) {
     const fpg_codec *f = &fpg_element_of(s->format)->codec;
     if (s->searches && s->cpu->isa->panels->has_nan_or_inf(
-                           f, byte_rows, (size_t)fpg_ceil_div(b->k_count, FPG_K_STEP))) {
+                           f, at->byte_rows, (size_t)fpg_ceil_div(b->k_count, FPG_K_STEP))) {
         return true;
     }
-    if (fpg_default_scale_place(s->format, s->view.transposed) != FPG_AT_DECODING) {
-        return false;
-    }
-    alignas(64) uint32_t scales[FPG_MAX_BLOCK_SCALES + FPG_STEP];
-    const size_t count = (size_t)b->scales * FPG_PANEL;
-    const fpg_kernels *kernels = s->cpu->isa->kernels;
-    fpg_factors_from(kernels, s->format, scale_words, NULL, count, scales);
-    return kernels->find_amax((const uint8_t *)scales, count) > MAX_SCALE_BITS;
+    return fpg_default_scale_place(s->format, s->view.transposed) == FPG_AT_DECODING &&
+           fpg_has_extreme_scales(s->cpu, s->format, b, at->scales);
 }
 
 static bool prepack_block(const fpg_b_source *s, const fpg_view *elements, const fpg_b_block *b,
-                          uint8_t *byte_rows, uint8_t *scale_words) {
-    codes_to_panel(s, elements, b, byte_rows);
-    copy_scales(s->format, &s->view, b, scale_words, true);
-    return needs_slow_path(s, b, byte_rows, scale_words);
+                          const place *at) {
+    codes_to_panel(s, elements, b, at->byte_rows);
+    fpg_copy_panel_scales(s->format, &s->view, b, at->scales, true);
+    return needs_slow_path(s, b, at);
 }
 
 // Reorders byte rows that were prepacked for another kernel, or on another CPU.
@@ -242,11 +198,12 @@ fpg_panel_block fpg_read_block(const fpg_b_source *s, const fpg_b_block *b,
     if (!s->panels) {
         // If B is dense, the next panel's rows are one range of memory. Each k-block of this panel
         // prefetches its share of that range.
-        uint8_t *words = (uint8_t *)buffers->scale_words;
+        const place at = {
+            .byte_rows = buffers->byte_rows,
+            .scales = {(uint8_t *)buffers->scale_words, (uint8_t *)buffers->offset_words}};
         const uintptr_t next = (uintptr_t)fpg_row_address(&s->view, b->batch, b->column) +
                                (uintptr_t)(FPG_PANEL * s->view.row_stride);
-        return (fpg_panel_block){buffers->byte_rows, words,
-                                 prepack_block(s, &s->view, b, buffers->byte_rows, words),
+        return (fpg_panel_block){at.byte_rows, at.scales, prepack_block(s, &s->view, b, &at),
                                  next + (uintptr_t)code_bytes(s->format, b->k)};
     }
     const place at = place_of(s->panels, b);
@@ -257,7 +214,7 @@ fpg_panel_block fpg_read_block(const fpg_b_source *s, const fpg_b_block *b,
         reorder_columns(s, order, at.byte_rows, code_bytes(s->format, b->k_count),
                         buffers->byte_rows);
     }
-    return (fpg_panel_block){is_in_order ? at.byte_rows : buffers->byte_rows, at.scale_words,
+    return (fpg_panel_block){is_in_order ? at.byte_rows : buffers->byte_rows, at.scales,
                              *at.flag != 0, (uintptr_t)at.byte_rows + PREFETCH_DISTANCE};
 }
 
@@ -267,30 +224,17 @@ void fpg_decode_block(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_b_
     const fpg_view rows = {.data = buffers->byte_rows, .row_stride = FPG_MAX_BLOCK_ROW_BYTES};
     codes_from_panel(cpu, panels, b, rows.data, rows.row_stride);
     fpg_decode_matrix(cpu, rows, fpg_element_of(format), b->columns, b->k_count, floats, stride);
-    if (!panels->block) {
-        return;
-    }
-    const fpg_kernels *kernels = cpu->isa->kernels;
-    const fpg_blocks blocks = fpg_blocks_in_chunk(panels->block, b->k, b->k_count);
-    const size_t bytes = (size_t)scale_word_bytes(format);
-    const uint8_t *words = place_of(panels, b).scale_words;
-    for (int64_t column = 0; column < b->columns; column++, words += bytes) {
-        alignas(64) uint8_t own[4 * FPG_MAX_BLOCK_SCALES / FPG_PANEL];
-        alignas(64) uint32_t factors[FPG_K_BLOCK + 2 * FPG_STEP];
-        for (size_t i = 0; i < (size_t)b->scales; i++) {
-            memcpy(own + i * bytes, words + i * bytes * FPG_PANEL, bytes);
-        }
-        uint8_t *row = (uint8_t *)(floats + column * stride);
-        fpg_factors_from(kernels, format, own, NULL, (size_t)b->scales, factors);
-        kernels->scale_blocks(FPG_MULTIPLY, row, blocks, factors, row);
+    if (fpg_default_scale_place(format, panels->operand.is_k_major) == FPG_AT_DECODING) {
+        fpg_apply_panel_scales(cpu, panels, b, place_of(panels, b).scales, floats, stride);
     }
 }
 
 void fpg_read_column_scales(const fpg_cpu *cpu, const fpg_panels *panels, fpg_origin origin,
                             int64_t count, float *scales) {
     const fpg_b_block b = {.batch = origin.batch, .column = origin.column};
-    fpg_factors_from(cpu->isa->kernels, panels->operand.format, place_of(panels, &b).scale_words,
-                     NULL, (size_t)fpg_round_up(count, FPG_PANEL), (uint32_t *)scales);
+    fpg_decode_words(cpu, fpg_scale_of(panels->operand.format),
+                     place_of(panels, &b).scales.scale_words,
+                     (size_t)fpg_round_up(count, FPG_PANEL), scales);
 }
 
 typedef struct {
@@ -311,8 +255,7 @@ static uint32_t prepack_panel(const void *context, const fpg_region *r) {
     for (int64_t k = 0; k < r->columns; k += FPG_K_BLOCK) {
         const fpg_b_block b = block_at(t->source.panels, r, k);
         const place at = place_of(t->source.panels, &b);
-        any_needs_slow_path |=
-            prepack_block(&t->source, t->elements, &b, at.byte_rows, at.scale_words);
+        any_needs_slow_path |= prepack_block(&t->source, t->elements, &b, &at);
         *at.flag = any_needs_slow_path;
     }
     return 0;
@@ -361,6 +304,7 @@ void fpg_unpack_panels(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_v
                            .column = panel % panels->count * FPG_PANEL,
                            .scales = fpg_blocks_in(panels->k_count, panels->block)};
         all.columns = fpg_smaller(FPG_PANEL, panels->columns - all.column);
-        copy_scales(panels->operand.format, b, &all, place_of(panels, &all).scale_words, false);
+        fpg_copy_panel_scales(panels->operand.format, b, &all, place_of(panels, &all).scales,
+                              false);
     }
 }

@@ -8,7 +8,8 @@
 //     0                  64                      scales_at             codes_at       batch_bytes
 //
 // A flag is set if the panel needs the slow path. A panel has FPG_PANEL scales for each block along
-// K, in their stored format and in the plain order of its columns.
+// K, in their stored format and in the plain order of its columns. Any zero points or offsets
+// follow the last panel's scales, laid out in the same way, so that both can be prefetched alike.
 #pragma once
 
 #include "call/gemm.h"
@@ -63,7 +64,7 @@ enum {
 // Room for a k-block that is not prepacked, or not in the order that a kernel needs.
 typedef struct fpg_prepack_buffers {
     uint8_t byte_rows[FPG_PANEL * FPG_MAX_BLOCK_ROW_BYTES];
-    uint32_t scale_words[FPG_MAX_BLOCK_SCALES];
+    uint32_t scale_words[FPG_MAX_BLOCK_SCALES], offset_words[FPG_MAX_BLOCK_SCALES];
 } fpg_prepack_buffers;
 
 // B, whether it is plain or prepacked.
@@ -80,8 +81,13 @@ typedef struct fpg_b_source {
 
 void fpg_prepare_source(fpg_b_source *source, fpg_column_order order);
 
+typedef struct fpg_panel_scales {
+    uint8_t *scale_words, *offset_words; // FPG_PANEL words for each block
+} fpg_panel_scales;
+
 typedef struct fpg_panel_block {
-    const uint8_t *byte_rows, *scale_words;
+    const uint8_t *byte_rows;
+    fpg_panel_scales scales;
     bool needs_slow_path; // it holds NaN, Inf or a huge scale
     uintptr_t ahead;      // where to prefetch as many bytes as the k-block has
 } fpg_panel_block;
@@ -90,7 +96,8 @@ typedef struct fpg_panel_block {
 fpg_panel_block fpg_read_block(const fpg_b_source *source, const fpg_b_block *block,
                                fpg_prepack_buffers *buffers);
 
-// Decodes a prepacked k-block to K-major floats, with all scales but the epilogue's.
+// Decodes a prepacked k-block to K-major floats, with its offsets, and all scales but the
+// epilogue's.
 void fpg_decode_block(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_b_block *block,
                       fpg_prepack_buffers *buffers, float *floats, int64_t stride);
 

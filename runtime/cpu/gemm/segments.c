@@ -18,6 +18,7 @@ fpg_segment_counts fpg_count_segments(const fpg_cpu_gemm_config *config, int64_t
         counts.steps += blocks[i] % FPG_K_STEP ? ends : 0;
     }
     counts.segments += counts.steps / config->max_steps;
+    counts.scales = counts.k_blocks + (config->b_block ? k_count / config->b_block : 0);
     return counts;
 }
 
@@ -27,10 +28,13 @@ void fpg_cut_segments(const fpg_cpu_gemm_config *config, int64_t k_count, fpg_k_
     int64_t b_end = config->b_block ? config->b_block : k_count;
     int64_t block = 0;
     size_t steps = 0;
+    size_t scales = 0;
     for (int64_t start = 0; start < k_count; start += FPG_K_BLOCK, k_blocks++) {
         const int64_t stop = fpg_smaller(start + FPG_K_BLOCK, k_count);
-        *k_blocks =
-            (fpg_k_block){.segments = segments, .steps_before = steps, .first_scale = block};
+        *k_blocks = (fpg_k_block){.segments = segments,
+                                  .steps_before = steps,
+                                  .first_scale = block,
+                                  .scales_before = scales};
         for (int64_t k = start; k < stop; segments++) {
             const int64_t step = (k - start) / FPG_K_STEP;
             const int64_t end =
@@ -51,5 +55,6 @@ void fpg_cut_segments(const fpg_cpu_gemm_config *config, int64_t k_count, fpg_k_
             b_end += end == b_end ? config->b_block : 0;
             k = end;
         }
+        scales += (size_t)k_blocks->scales;
     }
 }

@@ -51,6 +51,7 @@ typedef enum fpg_decoder {
     FPG_DECODER_LOOKUP_4,
     FPG_DECODER_LOOKUP_FP16, // two byte shuffles give fp16, which the CPU converts
     FPG_DECODER_INTEGER,     // the codes are two's complement integers already
+    FPG_DECODER_UNSIGNED,    // or unsigned ones
     FPG_DECODER_MINIFLOAT,   // the fields are shifted to fp16's, which the CPU converts
     FPG_DECODER_BF16,
     FPG_DECODER_FP16,
@@ -98,7 +99,7 @@ typedef struct fpg_segment {
 
 // What the integer MACs need for each segment of each row of A.
 typedef struct fpg_segment_scale {
-    uint32_t start; // the initial accumulator, which cancels the offset in B's operands
+    uint32_t start; // the initial accumulator, which cancels the bias in B's operands
     float scale;
 } fpg_segment_scale;
 
@@ -115,6 +116,10 @@ typedef struct fpg_k_block_params {
     size_t a_stride;                   // from row to row
     const fpg_segment_scale *a_scales; // indexed by segment x a_scale_stride + row
     size_t a_scale_stride;
+    // Only gemm_offsets.inc reads these four. b_offsets is NULL if B has none.
+    const float *b_offsets;   // FPG_PANEL for each scale block
+    const uint32_t *row_sums; // the bits of a float for each scale block
+    size_t blocks, row_sum_stride;
     float *acc_tile;    // FPG_PANEL floats for each row
     uintptr_t prefetch; // what a later call will read; the address need not be valid
 } fpg_k_block_params;
@@ -158,17 +163,19 @@ typedef struct fpg_gemm_kernels {
 
 typedef enum fpg_scale_decoder {
     FPG_SCALES_FP16,
-    FPG_SCALES_SHIFT_8, // 8 or 16 bits with f32's exponent field and bias, as e8m0 and bf16
-    FPG_SCALES_SHIFT_16,
-    FPG_SCALES_MINIFLOAT, // a byte's fields are shifted, and a multiplication corrects the bias
-    FPG_SCALES_F32,       // no decoding is needed
-    FPG_SCALES_CAST       // the cast kernels decode them
+    FPG_SCALES_EXPONENT,  // f32's exponent field alone, as e8m0
+    FPG_SCALES_SHIFT,     // f32's top 16 bits, as bf16
+    FPG_SCALES_MINIFLOAT, // the fields are shifted, and a multiplication corrects the bias
+    FPG_SCALES_INTEGER,
+    FPG_SCALES_F32, // no decoding is needed
+    FPG_SCALES_CAST // the cast kernels decode them
 } fpg_scale_decoder;
 
-// How B's block scales are decoded. Only finite scales matter, as the others take the slow path.
+// How B's block scales, or its offsets, are decoded. Only finite ones matter, as the others take
+// the slow path.
 typedef struct fpg_scale_constants {
     fpg_scale_decoder decoder;
-    uint32_t left, right, mask, min;
+    uint32_t word_bytes, left, right, mask;
     float factor;
 } fpg_scale_constants;
 
@@ -178,7 +185,7 @@ enum {
     FPG_DOT_STEP = 16
 };
 
-// The kernels that serve every format. The scalar instruction set lacks the last three.
+// The kernels that serve every format. The scalar instruction set lacks the last five.
 typedef struct fpg_panel_kernels {
     fpg_microkernel *microkernel_f32;
     // The kernel of gemm_dot.inc. k_count is a multiple of FPG_DOT_STEP.
@@ -194,6 +201,10 @@ typedef struct fpg_panel_kernels {
     bool (*has_nan_or_inf)(const fpg_codec *f, const uint8_t *byte_rows, size_t steps);
     void (*decode_scales)(const fpg_scale_constants *how, const uint8_t *words, float *scales,
                           size_t count);
+    // The kernels of gemm_offsets.inc. The first may work in place.
+    void (*fold_zero_points)(const float *zero_points, const float *scales, float *offsets,
+                             size_t count);
+    fpg_microkernel *add_offsets;
 } fpg_panel_kernels;
 
 extern const fpg_panel_kernels fpg_scalar_panel_kernels, fpg_avx2_panel_kernels,

@@ -15,6 +15,7 @@
     WIDTHS_1_TO_4(X, F32, LOOKUP_FP16) \
     WIDTHS_1_TO_3(X, F32, PERMUTE)     \
     WIDTHS_5_TO_8(X, F32, INTEGER)     \
+    WIDTHS_5_TO_8(X, F32, UNSIGNED)    \
     WIDTHS_5_TO_8(X, F32, MINIFLOAT)   \
     WIDTHS_5_TO_6(X, F32, LOOKUP_FP16) \
     X(F32, LOOKUP_4, 4)                \

@@ -10,6 +10,8 @@
     X(F32, PERMUTE, 5)               \
     X(F32, INTEGER, 6)               \
     WIDTHS_7_TO_8(X, F32, INTEGER)   \
+    X(F32, UNSIGNED, 6)              \
+    WIDTHS_7_TO_8(X, F32, UNSIGNED)  \
     X(F32, MINIFLOAT, 6)             \
     WIDTHS_7_TO_8(X, F32, MINIFLOAT) \
     X(F32, LOOKUP_2, 6)              \

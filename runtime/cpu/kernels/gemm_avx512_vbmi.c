@@ -11,6 +11,7 @@
     WIDTHS_5_TO_8(X, INT8, LOOKUP_1)  \
     WIDTHS_5_TO_8(X, INT16, LOOKUP_2) \
     WIDTHS_7_TO_8(X, F32, INTEGER)    \
+    WIDTHS_7_TO_8(X, F32, UNSIGNED)   \
     WIDTHS_7_TO_8(X, F32, MINIFLOAT)  \
     X(F32, LOOKUP_2, 6)               \
     WIDTHS_7_TO_8(X, F32, LOOKUP_2)   \

@@ -95,10 +95,11 @@ FPG_INLINE void from_bf16(fpg_lanes low, fpg_lanes high, fpg_lanes out[4]) {
 FPG_INLINE bool has_two_stages(variant v) {
     return v.mac == FPG_MAC_F32 &&
            (v.decoder == FPG_DECODER_LOOKUP_FP16 || v.decoder == FPG_DECODER_MINIFLOAT ||
-            v.decoder == FPG_DECODER_FP16 || v.decoder == FPG_DECODER_INTEGER);
+            v.decoder == FPG_DECODER_FP16 || v.decoder == FPG_DECODER_INTEGER ||
+            v.decoder == FPG_DECODER_UNSIGNED);
 }
 
-// Gives two vectors of fp16, or one vector of integers that lie at the top of their bytes.
+// Gives two vectors of fp16, or one of integers. Signed ones lie at the top of their bytes.
 FPG_INLINE void first_stage(variant v, const constants *c, const uint8_t *byte_rows, uint32_t k,
                             fpg_lanes words[2]) {
     if (v.decoder == FPG_DECODER_FP16) {
@@ -108,6 +109,8 @@ FPG_INLINE void first_stage(variant v, const constants *c, const uint8_t *byte_r
         zip_8(look_up_plane(v, c, 0, codes), look_up_plane(v, c, 1, codes), words);
     } else if (v.decoder == FPG_DECODER_INTEGER) {
         words[0] = read_code_high(byte_rows, k, v.bits, true);
+    } else if (v.decoder == FPG_DECODER_UNSIGNED) {
+        words[0] = read_code(byte_rows, k, v.bits);
     } else {
         // An arithmetic shift leaves the sign where it is, and the mask clears its copies.
         const fpg_u16s codes = (fpg_u16s)read_code_high(byte_rows, k, v.bits, false);
@@ -121,7 +124,8 @@ FPG_INLINE void second_stage(variant v, const fpg_lanes words[2], fpg_lanes out[
     UNROLLED for (size_t i = 0; i < 4; i++) {
         out[i] = v.decoder == FPG_DECODER_INTEGER
                      ? fpg_normalise(load_signed_8(bytes + i * FPG_LANES))
-                     : load_binary16(bytes + 2 * i * FPG_LANES);
+                 : v.decoder == FPG_DECODER_UNSIGNED ? fpg_normalise(load_8(bytes + i * FPG_LANES))
+                                                     : load_binary16(bytes + 2 * i * FPG_LANES);
     }
 }
 
@@ -195,8 +199,8 @@ FPG_INLINE void decode_f32(variant v, const constants *c, const uint8_t *byte_ro
     }
 }
 
-// Each code's byte for an integer MAC. A two's complement code needs only an XOR with code 0's
-// operand, which applies the offset and, if the unit is negative, negates the value too.
+// Each code's byte for an integer MAC. An integer's code needs only an XOR with code 0's
+// operand, which applies the bias and, if the unit is negative, negates the value too.
 FPG_INLINE fpg_lanes operand_bytes(variant v, const constants *c, fpg_lanes codes) {
     return v.decoder == FPG_DECODER_INTEGER ? codes ^ c->flip : look_up_plane(v, c, 0, codes);
 }
@@ -279,7 +283,7 @@ FPG_INLINE void decode_operands(variant v, const constants *c, const uint8_t *by
     ((mac) == FPG_MAC_INT8 || (decoder) == FPG_DECODER_LOOKUP_4 || (decoder) == FPG_DECODER_F32     \
          ? FPG_ZIP_8_ZIP_16                                                                         \
      : (mac) == FPG_MAC_INT16                                                ? FPG_ZIP_8_SPLIT_16   \
-     : (decoder) == FPG_DECODER_INTEGER                                      ? FPG_WIDEN_8          \
+     : (decoder) == FPG_DECODER_INTEGER || (decoder) == FPG_DECODER_UNSIGNED ? FPG_WIDEN_8          \
      : (decoder) == FPG_DECODER_MINIFLOAT                                    ? FPG_SPLIT_8_WIDEN_16 \
      : (decoder) == FPG_DECODER_FP16 || (decoder) == FPG_DECODER_LOOKUP_FP16 ? FPG_ZIP_8_WIDEN_16   \
      : (decoder) == FPG_DECODER_PERMUTE || (decoder) == FPG_DECODER_GATHER   ? FPG_SPLIT_8_SPLIT_16 \

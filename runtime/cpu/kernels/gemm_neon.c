@@ -8,6 +8,7 @@
 #define KERNELS(X)                   \
     WIDTHS_1_TO_4(X, F32, LOOKUP_2)  \
     WIDTHS_5_TO_8(X, F32, INTEGER)   \
+    WIDTHS_5_TO_8(X, F32, UNSIGNED)  \
     WIDTHS_5_TO_8(X, F32, MINIFLOAT) \
     WIDTHS_5_TO_6(X, F32, LOOKUP_2)  \
     WIDTHS_1_TO_6(X, F32, LOOKUP_4)  \

@@ -14,6 +14,7 @@
 #include "cpu/kernels/gemm_gemv.inc"
 
 #include "cpu/kernels/gemm_dot.inc"
+#include "cpu/kernels/gemm_offsets.inc"
 
 enum {
     CACHE_LINE = 64
@@ -157,23 +158,27 @@ static bool has_nan_or_inf(const fpg_codec *f, const uint8_t *byte_rows, size_t 
                       : finds_nan_or_inf(f, bits, true, has_fnuz_nan, byte_rows, steps);
 }
 
-FPG_INLINE fpg_lanes decode_scale_vector(fpg_scale_decoder decoder, const fpg_scale_constants *how,
-                                         const uint8_t *from) {
+FPG_INLINE fpg_lanes decode_scale_vector(fpg_scale_decoder decoder, size_t bytes,
+                                         const fpg_scale_constants *how, const uint8_t *from) {
     if (decoder == FPG_SCALES_FP16) {
         return load_binary16(from);
     }
-    const fpg_lanes words = decoder == FPG_SCALES_SHIFT_16 ? load_16(from) : load_8(from);
-    const fpg_lanes moved = shift_left(words, fpg_splat(how->left));
-    if (decoder != FPG_SCALES_MINIFLOAT) {
-        return decoder == FPG_SCALES_SHIFT_8 ? fpg_max(moved, how->min) : moved;
+    const fpg_lanes words = bytes == 1 ? load_8(from) : bytes == 2 ? load_16(from) : load_32(from);
+    if (decoder == FPG_SCALES_EXPONENT) { // code 0 is 2^-127, which is subnormal in f32
+        return fpg_max((bytes == 1 ? words : words & 0xFFu) << 23, 1u << 22);
     }
-    const fpg_lanes fields = (fpg_lanes)((fpg_mask)moved >> (fpg_mask)fpg_splat(how->right));
-    return (fpg_lanes)((fpg_floats)(fields & how->mask) * how->factor);
+    if (decoder == FPG_SCALES_SHIFT) {
+        return words << 16;
+    }
+    const fpg_mask top = (fpg_mask)shift_left(words, fpg_splat(how->left));
+    const fpg_lanes fields = (fpg_lanes)(top >> (fpg_mask)fpg_splat(how->right)) & how->mask;
+    return (
+        fpg_lanes)((fpg_floats)(decoder == FPG_SCALES_INTEGER ? fpg_normalise(fields) : fields) *
+                   how->factor);
 }
 
-FPG_INLINE void decode_scales_by(fpg_scale_decoder decoder, fpg_scale_constants how,
+FPG_INLINE void decode_scales_by(fpg_scale_decoder decoder, size_t bytes, fpg_scale_constants how,
                                  const uint8_t *words, float *scales, size_t count) {
-    const size_t bytes = decoder == FPG_SCALES_FP16 || decoder == FPG_SCALES_SHIFT_16 ? 2 : 1;
     for (size_t first = 0; first < count; first += FPG_PANEL) {
         UNROLLED for (size_t byte_row = 0; byte_row < bytes; byte_row++) {
             fpg_prefetch((uintptr_t)words + first * bytes + byte_row * FPG_PANEL +
@@ -181,7 +186,7 @@ FPG_INLINE void decode_scales_by(fpg_scale_decoder decoder, fpg_scale_constants 
         }
         UNROLLED for (size_t i = 0; i < FPG_PANEL; i += FPG_LANES) {
             store_32(scales + first + i,
-                     decode_scale_vector(decoder, &how, words + (first + i) * bytes));
+                     decode_scale_vector(decoder, bytes, &how, words + (first + i) * bytes));
         }
     }
 }
@@ -189,8 +194,12 @@ FPG_INLINE void decode_scales_by(fpg_scale_decoder decoder, fpg_scale_constants 
 static void decode_scales(const fpg_scale_constants *how, const uint8_t *words, float *scales,
                           size_t count) {
     UNROLLED for (int decoder = 0; decoder < FPG_SCALES_F32; decoder++) {
-        if (how->decoder == (fpg_scale_decoder)decoder) {
-            decode_scales_by((fpg_scale_decoder)decoder, *how, words, scales, count);
+        UNROLLED for (size_t shift = 0; shift < 3; shift++) {
+            if (how->decoder == (fpg_scale_decoder)decoder && how->word_bytes == 1u << shift) {
+                decode_scales_by((fpg_scale_decoder)decoder, 1u << shift, *how, words, scales,
+                                 count);
+                return;
+            }
         }
     }
 }
@@ -203,4 +212,6 @@ const fpg_panel_kernels PANEL_KERNELS = {
     .rows_to_panel = rows_to_panel,
     .has_nan_or_inf = has_nan_or_inf,
     .decode_scales = decode_scales,
+    .fold_zero_points = fold_zero_points,
+    .add_offsets = add_offsets,
 };

@@ -1,5 +1,6 @@
 add_tests(gemm_kernels.c ON cpu avx512 neon TIER quick)
 add_tests(gemm_cases.c ON cpu avx512 neon)
+add_tests(gemm_offsets.c ON cpu avx512 neon)
 add_tests(gemv.c ON cpu TIER quick)
 add_tests(grouped.c ON cpu avx512 neon)
 add_tests(batch_invariant.c ON cpu avx512 neon)

@@ -76,8 +76,9 @@ static void check_every_m(const fpg_format *a, const fpg_format *b, sizes s, uns
 
 // Without the option, these shapes switch between dot products, kernels, swapping and CBLAS.
 static void every_layout_at_every_m(void) {
-    static const char *const pairs[][2] = {
-        {"fp32", "fp32"}, {"bf16", "bf16"}, {"mxint8", "mxfp4"}, {"e4m3", "int4_group"}};
+    static const char *const pairs[][2] = {{"fp32", "fp32"},        {"bf16", "bf16"},
+                                           {"mxint8", "mxfp4"},     {"e4m3", "int4_group"},
+                                           {"bf16", "uint4_group"}, {"q8_0", "q4_1"}};
     for (unsigned how = 0; how < PREPACKED + TRANSPOSED_D; how++) {
         for (size_t i = how % 2; i < FPG_COUNT(pairs); i += 2) {
             for (int64_t n = 7; n <= 20; n += 13) {
@@ -142,6 +143,7 @@ int main(void) {
             RUN_CASE(other_rows_do_not_matter(how % 3 ? "nvfp4" : "e4m3", 18, how));
         }
         RUN_CASE(other_rows_do_not_matter("mxfp4", 4, 0));
+        RUN_CASE(other_rows_do_not_matter("q4_1", 18, PREPACKED));
     }
     RUN_CASE(the_vendor_route_is_refused());
     return report();

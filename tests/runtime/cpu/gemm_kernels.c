@@ -67,9 +67,18 @@ static const fpg_format *element_for(uint32_t bits, uint64_t seed) {
 static const fpg_format *weights_for(const fpg_format *element, uint64_t seed) {
     static const char *const scales[] = {"e8m0", "fp16", "bf16", "fp32", "e4m3", "uf11", "int8"};
     static const int32_t blocks[] = {32, 16, 24, 128, 12, 100, FPG_WHOLE, 7, 300};
-    return seed % 5 == 0 ? element
-                         : blocks_of(element, shipped(scales[seed % FPG_COUNT(scales)]),
-                                     blocks[seed % FPG_COUNT(blocks)]);
+    const fpg_format *offset = shipped(scales[seed / 4 % FPG_COUNT(scales)]);
+    const fpg_scaled_spec spec = {.size = sizeof spec,
+                                  .name = "custom",
+                                  .element = element,
+                                  .scale = shipped(scales[seed % FPG_COUNT(scales)]),
+                                  .zero_point = seed % 4 == 1 ? offset : NULL,
+                                  .offset = seed % 4 == 2 ? offset : NULL,
+                                  .block_rows = 1,
+                                  .block_columns = blocks[seed % FPG_COUNT(blocks)]};
+    const fpg_format *scaled = NULL;
+    // Not every zero point suits every element.
+    return seed % 5 != 0 && fpg_scaled_format(&spec, &scaled) == FPG_OK ? scaled : element;
 }
 
 static const fpg_format *activations_for(fpg_mac mac, uint64_t seed) {

@@ -175,6 +175,9 @@ static void many_groups_and_long_ones(void) {
     make_case(shipped("mxint8"), shipped("mxfp4"), (sizes){0, 130, 260}, short_rows, MAX_GROUPS, 0,
               &c);
     check(&c, FPG_ROUTE_GENERATED, "many groups");
+    make_case(shipped("q8_0"), shipped("uint4_group"), (sizes){0, 70, 260}, short_rows,
+              MAX_GROUPS / 4, 1, &c);
+    check(&c, FPG_ROUTE_GENERATED, "many groups with zero points");
     make_case(shipped("bf16"), shipped("nvfp4"), (sizes){2, 17, 32}, long_rows,
               FPG_COUNT(long_rows), 6, &c);
     check(&c, FPG_ROUTE_GENERATED, "long groups");
@@ -182,7 +185,7 @@ static void many_groups_and_long_ones(void) {
 
 // With few columns, A and B change places, so a group's rows and their scales become B's panels.
 static void scaled_activations_and_few_columns(void) {
-    static const char *const activations[] = {"mxint8", "nvfp4", "fp8_block", "int8_row"};
+    static const char *const activations[] = {"mxint8", "nvfp4", "fp8_block", "int8_row", "q4_1"};
     static const int32_t rows[] = {3, 130, 19};
     for (uint64_t seed = 0; seed < FPG_COUNT(activations); seed++) {
         grouped_case c;

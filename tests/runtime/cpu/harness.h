@@ -22,6 +22,14 @@ static inline const fpg_format *blocks_of(const fpg_format *element, const fpg_f
         .element = element, .scale = scale, .block_rows = 1, .block_columns = block});
 }
 
+static inline const fpg_format *unsigned_int(int32_t bits) {
+    const fpg_format *format = NULL;
+    const fpg_int_spec spec = {
+        .size = sizeof spec, .name = "uint", .bits = bits, .is_unsigned = true};
+    MUST(fpg_int_format(&spec, &format));
+    return format;
+}
+
 // A linear layer with random values, and a result in f32.
 static inline fpg_gemm_case layer(const fpg_format *a, const fpg_format *b, sizes s, layout how,
                                   uint64_t seed) {
