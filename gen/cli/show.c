@@ -187,10 +187,14 @@ static void add_rounding(json_t *record, const showing *s, const input *in) {
     const char *steps = !rule->has_offset     ? "over the scale"
                         : rule->is_zero_point ? "over the scale, plus the zero point,"
                                               : "less the offset, over the scale,";
-    json_object_set_new(record, "reason",
-                        isnan(in->scale)
-                            ? json_string("a NaN or Inf in the block makes its scale NaN")
-                            : json_sprintf("%s it is %.9g; %s", steps, in->x, why.text));
+    json_object_set_new(
+        record, "reason",
+        isnan(in->scale)
+            ? json_string("a NaN or Inf in the block makes its scale NaN")
+            : json_sprintf("%s it is %.9g; %s%s", steps, in->x,
+                           in->scale < 0 ? "among the elements, whose order the scale reverses: "
+                                         : "",
+                           why.text));
 }
 
 static json_t *describe(const void *context, size_t index) {

@@ -130,6 +130,7 @@ fpg_phrase fpg_scaling_phrase(const fpg_format *scaled) {
 fpg_phrase fpg_scales_phrase(const fpg_format *scaled) {
     const fpg_scaling *s = &scaled->description.scaling;
     fpg_phrase phrase = {""};
+    append(&phrase, "%s", s->has_signed_scale ? "signed " : "");
     append_part(&phrase, s->scale, "scale");
     append_offset(&phrase, s);
     append(&phrase, " per %s%s", block_phrase(s).text,

@@ -14,7 +14,7 @@ expect 0 "126 GB" info bf16 --params 7B
 expect 0 "nvfp4,4,4.5," info --csv
 expect 0 '"bits_per_element": 4.25, "layout": "uint4"' info uint4_group --json
 expect 0 '"scales": "fp16 and fp16 offset per 32"' info q4_1 --json
-expect 0 '"signed_scale": true' info iq4_nl --json
+expect 0 '"scales": "signed fp16 per 32"' info iq4_nl --json
 expect 1 "did you mean \`e4m3\`" info e4m33
 expect 2 "--params takes a count" info --params -1
 

@@ -38,6 +38,15 @@ def given_scales():
     assert_same(GPU.download(found.data), wanted.data)
 
 
+def searched_offsets():
+    x, importance = normal(2, 5, 70), np.exp(normal(70, seed=1))
+    found = fpgen.encode(
+        GPU.upload(x), "q4_1", scale_rule="search", importance=GPU.upload(importance)
+    )
+    wanted = fpgen.encode(x, "q4_1", scale_rule="search", importance=importance)
+    assert_same(GPU.download(fpgen.decode(found)), fpgen.decode(wanted))
+
+
 def matmuls():
     w = normal(24, 64, seed=1)
     packed, wanted = fpgen.encode(GPU.upload(w), "mxfp4").T, fpgen.round(w, "mxfp4").T

@@ -15,6 +15,7 @@ def cache(tmp_path_factory):
     [
         "casts",
         "given_scales",
+        "searched_offsets",
         "matmuls",
         "prepacked_weights",
         "experts",

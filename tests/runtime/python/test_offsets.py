@@ -15,7 +15,7 @@ import torch
 import fpgen
 from fpgen import Format, Packed, Scales
 from fpgen.torch import Linear, PackedExperts, PackedLinear, pack_linears
-from support import WITH_OFFSETS, assert_same, normal, offsets_of
+from support import SHIPPED, WITH_OFFSETS, assert_same, normal, offsets_of, run_command
 
 LIBRARIES = pytest.mark.parametrize("adopt", [np.asarray, torch.from_numpy], ids=["numpy", "torch"])
 FORMATS = pytest.mark.parametrize("format", WITH_OFFSETS, ids=lambda format: format.name)
@@ -239,6 +239,42 @@ def test_what_a_file_holds(format, version, dtype, shape, tmp_path):
         scales = file.get_slice("w_scale")
         assert json.loads(file.metadata()["fpgen.weights"])["version"] == version
         assert (scales.get_dtype(), scales.get_shape()) == (dtype, shape)
+
+
+def random_format(rng):
+    plain = [Format(name) for name in SHIPPED if Format(name).kind != "scaled"]
+    plain += [UINT4, Format("nf4").element, Format(kind="int", bits=11, fraction_bits=3)]
+    element, scale, offset = rng.choice(plain, 3)
+    block = [7, 32, [3, 8], "row", "tensor"][rng.integers(5)]
+    return Format(
+        kind="scaled",
+        element=element,
+        scale=scale,
+        block=block,
+        tensor_scale=block != "tensor" and rng.random() < 0.3,
+        **{str(rng.choice(["zero_point", "offset"])): offset},
+    )
+
+
+def test_random_formats_survive_their_parts_a_pickle_and_a_file(tmp_path):
+    rng, x = np.random.default_rng(0), normal(2, 5, 40) + 1
+    arrays = {str(index): fpgen.encode(x, random_format(rng)) for index in range(200)}
+    packed, decoded = tmp_path / "packed.safetensors", tmp_path / "decoded.safetensors"
+    fpgen.save(packed, arrays)
+    run_command("convert", packed, decoded, "--to", "fp32")
+    loaded, values = fpgen.load(packed), fpgen.load(decoded)
+    for name, t in arrays.items():
+        parts = {"scales": t.scales, "tensor_scale": t.tensor_scale, **offsets_of(t)}
+        scales = fpgen.choose_scales(x, t.format)
+        for again in (
+            Packed(t.data, t.format, t.shape, **parts),
+            fpgen.encode(x, t.format, scales=pickle.loads(pickle.dumps(scales))),
+            pickle.loads(pickle.dumps(t)),
+            loaded[name],
+        ):
+            assert again.format == t.format
+            assert_same(fpgen.decode(again), values[name])
+        assert_same(fpgen.round(x, t.format), values[name])
 
 
 def test_a_file_of_version_3_loads():

@@ -102,6 +102,7 @@ def test_given_scales_take_no_rule():
         fpgen.encode(X, "mxfp4", scales=fpgen.choose_scales(X, "mxfp4"), scale_rule="search")
 
 
+@pytest.mark.filterwarnings("ignore:You passed `quantization_config`")
 @pytest.mark.parametrize("format", ["nvfp4", "uint4_group"])
 def test_the_command_and_python_search_alike(format, tmp_path):
     torch.manual_seed(0)
