@@ -34,8 +34,13 @@ static void train_steps(rig *r, uint64_t first, uint64_t end) {
 
 // The second trainer starts from other weights, another seed and another growth interval.
 TEST(a_resumed_run_goes_on_bit_for_bit) {
-    static const char *const policies[] = {
-        "fp8_hybrid", rich_policy, "fp16", "fp32", "int8", "{weights: bf16, master: none}"};
+    static const char *const policies[] = {"fp8_hybrid",
+                                           rich_policy,
+                                           "fp16",
+                                           "fp32",
+                                           "int8",
+                                           "{weights: bf16, master: none}",
+                                           "{weights: uint4_group, activations: fp32}"};
     for (size_t i = 0; i < (is_emulator() ? 2 : FPG_COUNT(policies)); i++) {
         rig whole = network_on(test_device(), policies[i], 2);
         rig resumed = network_on(test_device(), policies[i], 7);

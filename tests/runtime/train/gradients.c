@@ -153,9 +153,10 @@ TEST(each_policy_rounds_where_the_oracle_does) {
     static char odd_widths[] =
         "{weights: {exponent_bits: 4, mantissa_bits: 2}, activations: {exponent_bits: 5, "
         "mantissa_bits: 5}, gradients: {kind: scaled, element: e3m2, scale: bf16, block: [3, 5]}}";
+    static char ranges[] = "{weights: iq4_nl, activations: q4_1, gradients: uint4_group}";
     static char *usual[] = {"tf32", "bf16",     "fp16",     "fp8",       "fp8_hybrid",
                             "e4m3", "mxfp4",    "nvfp4",    "fp8_block", "int8_row",
-                            "nf4",  "flex16_5", odd_widths, NULL};
+                            "nf4",  "flex16_5", odd_widths, ranges,      NULL};
     for (char **policy = *chosen ? chosen : usual; *policy; policy++) {
         if (is_in_shard()) {
             check_policy(*policy);

@@ -121,6 +121,38 @@ TEST(formats_that_cannot_train_are_refused) {
     assert_ptr_equal(resolved("{activations: uf11, gradients: bf16}").activations, shipped("uf11"));
 }
 
+TEST(an_offset_gives_unsigned_elements_a_sign_but_holds_no_state) {
+    assert_ptr_equal(resolved("q4_1").gradients, shipped("q4_1"));
+    assert_ptr_equal(resolved("uint4_group").weights, shipped("uint4_group"));
+    static const char *const refused[][2] = {
+        {"{weights: q4_1, master: none}", "`weights` cannot be q4_1, whose offset"},
+        {"{weights: bf16, master: uint4_group}",
+         "`master` cannot be uint4_group, whose zero point"},
+        {"{weights: bf16, moments: q4_1}", "`moments` cannot be q4_1"},
+        {"{kind: scaled, element: uf11, scale: fp16, offset: uf11, block: 8}", "no negative"},
+        {"{kind: scaled, element: uf11, scale: fp16, signed_scale: true, block: 8}",
+         "no negative"}};
+    for (size_t i = 0; i < FPG_COUNT(refused); i++) {
+        fpg_policy p = policy_of(refused[i][0]);
+        assert_refused(fpg_policy_resolve(&p, FPG_CPU, NULL, &p), FPG_INVALID_ARGUMENT,
+                       refused[i][1]);
+    }
+}
+
+// As weights with a master copy, each of these formats clips one of the first two values.
+TEST(state_is_stored_under_a_rule_that_clips_nothing) {
+    static const char *const policies[] = {"{weights: q4_0, master: none}",
+                                           "{weights: iq4_nl, master: none}",
+                                           "{weights: ternary, master: none}"};
+    for (size_t i = 0; i < FPG_COUNT(policies); i++) {
+        float values[32] = {1, -1};
+        rig r = rig_on(FPG_CPU, policy_of(policies[i]), (fpg_trainer_options){0});
+        read_part(&r, add_parameter(&r, "w", values, 1, 32, false), FPG_PART_WEIGHTS, values);
+        assert_true(values[0] >= 1 && values[1] <= -0.9f);
+        free_rig(&r);
+    }
+}
+
 static void check_round_trip(const fpg_format *format) {
     json_t *ours = fpg_spec_json(format);
     char *text = json_dumps(ours, 0);
@@ -155,5 +187,7 @@ int main(void) {
               CASE(a_format_with_less_than_fp16s_range_is_given_a_scale),
               CASE(a_file_as_users_save_it), CASE(every_fault_is_named),
               CASE(formats_that_cannot_train_are_refused),
+              CASE(an_offset_gives_unsigned_elements_a_sign_but_holds_no_state),
+              CASE(state_is_stored_under_a_rule_that_clips_nothing),
               CASE(a_checkpoint_states_its_formats_as_specs));
 }

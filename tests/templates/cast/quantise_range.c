@@ -13,6 +13,7 @@
 #include "base/library.h"
 #include "emulator/application.h"
 #include "fpgen/kernels/params/kernel_params.h"
+#include "io/spec_json.h"
 
 enum {
     AMAX_AT = 0, // the places of a cast's floats, in one array
@@ -110,9 +111,11 @@ static void compare(const cast_case *c, const fpg_test_tensor *on_gpu,
         at++;
     }
     if (CHECKED(at < got->bytes)) {
-        report_fault("%s, %" PRId64 " x %" PRId64 ": byte %zu of %zu is 0x%X, not 0x%X",
-                     c->format->description.name, got->tensor.rows, got->tensor.columns, at,
-                     got->bytes, got->block[at], wanted->block[at]);
+        char *keys = json_dumps(fpg_spec_json(c->format), 0);
+        report_fault("%s, %" PRId64 " x %" PRId64 ": byte %zu of %zu is 0x%X, not 0x%X", keys,
+                     got->tensor.rows, got->tensor.columns, at, got->bytes, got->block[at],
+                     wanted->block[at]);
+        free(keys);
     }
 }
 

@@ -6,6 +6,7 @@
 #include "cuda/driver/architecture.h"
 #include "cuda/gemm/kernels/candidates.h"
 #include "cuda/gemm/kernels/source.h"
+#include "emit/emit.h"
 
 static void compile_cast(fpg_cast_key key) {
     char *source = NULL;
@@ -27,7 +28,11 @@ static void compile_casts(const fpg_format *wide, const fpg_format *format, unsi
     compile_cast((fpg_cast_key){wide, NULL, element,
                                 flags | (rule->block_rows ? FPG_CAST_FINDS_BLOCK_SCALES : 0),
                                 .scaled = format});
-    if (rule->has_tensor_scale || !rule->block_rows) {
+    if (!rule->block_rows && rule->needs_range) {
+        compile_cast((fpg_cast_key){wide, NULL, element,
+                                    flags | FPG_CAST_FINDS_BLOCK_SCALES | FPG_CAST_SCALES_ONLY,
+                                    .scaled = format});
+    } else if (rule->has_tensor_scale || !rule->block_rows) {
         compile_cast((fpg_cast_key){wide, NULL, element,
                                     (flags & ~(unsigned)FPG_CAST_TRANSPOSES) |
                                         FPG_CAST_FINDS_PER_TENSOR_SCALES,
@@ -169,12 +174,39 @@ TEST(the_kernels_of_choose_scales) {
     compile_scales_only(fpg_f32(), shipped("flex16_5"), 0);
 }
 
+static void compile_quantiser(const char *name, fpg_scale_rule rule, unsigned flags) {
+    fpg_cast_key key = {.from = shipped("bf16"), .flags = flags | FPG_CAST_FINDS_BLOCK_SCALES};
+    MUST(fpg_format_with_rule(shipped(name), rule, &key.scaled));
+    MUST(fpg_rounded_element(key.scaled, &(fpg_cast_options){0}, &key.to));
+    compile_cast(key);
+}
+
+// A search with importances holds the most in registers.
+TEST(rules_that_need_a_range) {
+    compile_quantiser("uint4_group", FPG_SCALE_DEFAULT, 0);
+    compile_quantiser("q4_1", FPG_SCALE_SEARCH, FPG_CAST_IMPORTANCE);
+}
+
+// This NAME.cu has a kernel that no shipped format's has, for the one scale of a whole matrix.
+TEST(a_generated_file_with_a_zero_point_for_the_tensor) {
+    const fpg_format *format = scaled_of((fpg_scaled_spec){.element = shipped("int8"),
+                                                           .scale = shipped("fp32"),
+                                                           .zero_point = shipped("int8"),
+                                                           .block_rows = FPG_WHOLE,
+                                                           .block_columns = FPG_WHOLE});
+    char *source = NULL;
+    MUST(fpg_emit(&(fpg_spec){.format = format}, FPG_OUTPUT_CU, &source));
+    assert_contains(source, "scales_only = true");
+    compile(source);
+}
+
 int main(int argc, char **argv) {
     read_arguments(argc, argv);
     if (has_count) {
-        RUN_TESTS(CASE(every_shipped_format), CASE(random_formats));
+        RUN_TESTS(CASE(every_shipped_format), CASE(random_formats),
+                  CASE(a_generated_file_with_a_zero_point_for_the_tensor));
     }
     RUN_TESTS(CASE(the_usual_formats),
               CASE(partial_sums_terms_and_8_bit_types_of_prepacked_weights), CASE(unpacking_to_f32),
-              CASE(the_kernels_of_choose_scales));
+              CASE(the_kernels_of_choose_scales), CASE(rules_that_need_a_range));
 }

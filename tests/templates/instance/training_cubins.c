@@ -72,7 +72,7 @@ TEST(the_usual_kernels) {
 
 TEST(other_formats) {
     static const char *const plain[] = {"fp32", "tf32", "fp16", "e4m3", "e3m2"};
-    static const char *const scaled[] = {"mxfp8", "nvfp4", "fp8_block", "int8_row"};
+    static const char *const scaled[] = {"mxfp8", "nvfp4", "fp8_block", "int8_row", "q4_1"};
     const fpg_format *bf16 = shipped("bf16");
     const fpg_format *stochastic = with_mode(bf16, FPG_ROUND_STOCHASTIC, FPG_SATURATE_ON);
     for (size_t i = 0; i < FPG_COUNT(plain); i++) {

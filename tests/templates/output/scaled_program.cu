@@ -1,4 +1,4 @@
-// A program made of the generated files of two scaled formats, with no libfpgen.
+// A program made of the generated files of three scaled formats, with no libfpgen.
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
@@ -13,9 +13,9 @@ using multiplier = cudaError_t(const void *, const void *, const float *, const 
                                cudaStream_t);
 
 extern "C" {
-quantiser fpgen_nvfp4_quantise_cuda, fpgen_flex16_5_quantise_cuda;
-dequantiser fpgen_nvfp4_dequantise_cuda, fpgen_flex16_5_dequantise_cuda;
-multiplier fpgen_nvfp4_gemm_cuda, fpgen_flex16_5_gemm_cuda;
+quantiser fpgen_nvfp4_quantise_cuda, fpgen_flex16_5_quantise_cuda, fpgen_q4_1_quantise_cuda;
+dequantiser fpgen_nvfp4_dequantise_cuda, fpgen_flex16_5_dequantise_cuda, fpgen_q4_1_dequantise_cuda;
+multiplier fpgen_nvfp4_gemm_cuda, fpgen_flex16_5_gemm_cuda, fpgen_q4_1_gemm_cuda;
 }
 
 constexpr int rows = 5;
@@ -24,17 +24,16 @@ constexpr int columns = 19; // a whole block of nvfp4, and a partial one
 struct arrays {
     float values[rows][columns], decoded[rows][columns], products[rows][rows], tensor_scale;
     uint16_t elements[rows * columns];
-    uint8_t scales[rows * 2];
+    uint8_t scales[rows * 4];
 };
 
-// Both formats hold these exactly: nvfp4's tensor scale is 1, and its block scales 448 and below.
-static float value_at(int row, int k) {
-    const float elements[] = {6, -3, 0.5f, 0};
-    return elements[k % 4] * (float)(448 >> row);
-}
+// The formats hold these exactly, times 448 and below: nvfp4's tensor scale is then 1, and the
+// second set spans q4_1's 15 steps.
+constexpr float symmetric[] = {6, -3, 0.5f, 0}, lopsided[] = {9, -6, 1, 0};
 
-static bool is_right(arrays *a, float *scale, quantiser quantise, dequantiser dequantise,
-                     multiplier multiply) {
+static bool is_right(arrays *a, const float *elements, float *scale, quantiser quantise,
+                     dequantiser dequantise, multiplier multiply) {
+    const auto value_at = [&](int row, int k) { return elements[k % 4] * (float)(448 >> row); };
     *a = {};
     for (int i = 0; i < rows * columns; i++) {
         a->values[i / columns][i % columns] = value_at(i / columns, i % columns);
@@ -71,6 +70,9 @@ static bool refuses_wrong_arguments() {
                                     nullptr),
         fpgen_nvfp4_gemm_cuda(a.elements, a.scales, scale, a.elements, a.scales, a.products[1],
                               *a.products, rows, rows, columns, nullptr),
+        // Only the offsets make these scales reach the elements.
+        fpgen_q4_1_quantise_cuda(*a.values, a.elements + rows, a.elements, nullptr, rows, columns,
+                                 nullptr),
         fpgen_flex16_5_quantise_cuda(*a.values, a.elements, a.scales, scale, rows, columns,
                                      nullptr),
         fpgen_flex16_5_dequantise_cuda(a.elements, a.scales, scale, *a.decoded, rows, columns,
@@ -91,11 +93,13 @@ int main() {
         std::puts("skipped: no GPU of sm_80 or later");
         return 77;
     }
-    const bool nvfp4 = is_right(a, &a->tensor_scale, fpgen_nvfp4_quantise_cuda,
+    const bool nvfp4 = is_right(a, symmetric, &a->tensor_scale, fpgen_nvfp4_quantise_cuda,
                                 fpgen_nvfp4_dequantise_cuda, fpgen_nvfp4_gemm_cuda);
-    const bool flex = is_right(a, nullptr, fpgen_flex16_5_quantise_cuda,
+    const bool flex = is_right(a, symmetric, nullptr, fpgen_flex16_5_quantise_cuda,
                                fpgen_flex16_5_dequantise_cuda, fpgen_flex16_5_gemm_cuda);
-    std::printf("nvfp4 is %s, flex16_5 is %s\n", nvfp4 ? "right" : "wrong",
-                flex ? "right" : "wrong");
-    return nvfp4 && flex ? 0 : 1;
+    const bool q4_1 = is_right(a, lopsided, nullptr, fpgen_q4_1_quantise_cuda,
+                               fpgen_q4_1_dequantise_cuda, fpgen_q4_1_gemm_cuda);
+    std::printf("nvfp4 is %s, flex16_5 is %s, q4_1 is %s\n", nvfp4 ? "right" : "wrong",
+                flex ? "right" : "wrong", q4_1 ? "right" : "wrong");
+    return nvfp4 && flex && q4_1 ? 0 : 1;
 }
