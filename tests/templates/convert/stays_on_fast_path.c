@@ -36,6 +36,9 @@ static fpg_kernel load(const fpg_gpu *gpu, const fpg_cast_key *key) {
 static fpg_status check(const fpg_gpu *gpu, const fpg_cast_key *key) {
     const fpg_kernel kernel = load(gpu, key);
     float scale = 0.75f; // the benchmark's, as is the data
+    if (key->scaled) {   // an entry for every block: an fp16 scale of 0.75 or -0.75, and the code 2
+        memcpy(&scale, (uint16_t[]){key->scaled->rule.has_signed_scale ? 0xBA00 : 0x3A00, 2}, 4);
+    }
     fpg_test_tensor held[2];
     fpg_test_tensor mirrors[2];
     MUST(fpg_alloc_test_tensor(key->from, 1, 8 * THREADS, &held[0]));
@@ -49,7 +52,8 @@ static fpg_status check(const fpg_gpu *gpu, const fpg_cast_key *key) {
     float *on_gpu = mirrors[0].tensor.scale;
     const fpg_cast_params params = {
         .source = {.data = mirrors[0].tensor.data, .quant.tensor_scale = on_gpu},
-        .destination = {.data = mirrors[1].tensor.data, .quant.tensor_scale = on_gpu},
+        .destination = {.data = mirrors[1].tensor.data,
+                        .quant = {on_gpu, {.data = (uint8_t *)on_gpu}}},
         .through.tensor_scale = on_gpu};
     MUST(fpg_launch(gpu, &kernel, (fpg_grid){1, 1, 1}, &params));
     MUST(fpg_fetch_mirror(&mirrors[1], &held[1]));
@@ -88,6 +92,15 @@ TEST(only_a_nan_fails_the_guard) {
     }
 }
 
+TEST(nor_do_negative_scales_or_offsets) {
+    static const char *const names[] = {"q4_0", "q4_1", "uint4_group"};
+    for (size_t i = 0; i < FPG_COUNT(names); i++) {
+        const fpg_format *format = shipped(names[i]);
+        const fpg_cast_key key = {shipped("bf16"), NULL, fpg_element_of(format), .scaled = format};
+        ON_GPU(check(&gpu, &key));
+    }
+}
+
 int main(void) {
-    RUN_TESTS(CASE(only_a_nan_fails_the_guard));
+    RUN_TESTS(CASE(only_a_nan_fails_the_guard), CASE(nor_do_negative_scales_or_offsets));
 }
