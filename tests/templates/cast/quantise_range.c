@@ -1,8 +1,6 @@
 // The GPU must write the CPU's bytes under the rules that need a block's range: offsets, signed
 // scales, `mean` and `search`. Each case here takes another route through the kernel.
-// runtime/api/cast/scaled_formats.c checks the CPU against the reference.
-//
-//     PROGRAM [RANDOM_FORMATS]
+// runtime/api/cast/scaled_formats.c checks random specs against the reference.
 #include "support/testing.h"
 
 #include <inttypes.h>
@@ -34,8 +32,6 @@ typedef struct {
 typedef struct {
     fpg_test_tensor source, result, floats;
 } operands;
-
-static uint64_t random_count;
 
 static const fpg_format *spec(const char *keys) {
     char text[512];
@@ -244,53 +240,8 @@ TEST(a_graph_replays_a_search) {
     ON_GPU(replay(&host, &c));
 }
 
-// Returns NULL if the choices make no valid spec.
-static const fpg_format *try_random_format(uint64_t *state) {
-    static const char *const scales[] = {"fp16", "bf16", "fp32", "e4m3", "e8m0"};
-    static const int32_t blocks[][2] = {{1, 32}, {1, 16}, {1, 8},         {1, 128},
-                                        {1, 5},  {4, 24}, {1, FPG_WHOLE}, {FPG_WHOLE, FPG_WHOLE}};
-    const int32_t *block = blocks[below(state, FPG_COUNT(blocks))];
-    fpg_scaled_spec s = {.size = sizeof s, .name = "random", .block_rows = block[0]};
-    s.block_columns = block[1];
-    s.element = random_element(below(state, 100000));
-    s.scale =
-        below(state, 3) ? shipped(scales[below(state, 5)]) : random_element(below(state, 999));
-    const fpg_format *offset = below(state, 2) ? s.scale : random_element(below(state, 999));
-    const uint64_t kind = below(state, 3);
-    s.zero_point = kind == 1 ? (below(state, 2) ? s.element : offset) : NULL;
-    s.offset = kind == 2 ? offset : NULL;
-    s.scale_rule = below(state, 3) ? (fpg_scale_rule)below(state, 9) : FPG_SCALE_SEARCH;
-    s.signed_scale = below(state, 2);
-    s.tensor_scale = below(state, 4) == 0;
-    const fpg_format *format = NULL;
-    return fpg_scaled_format(&s, &format) == FPG_OK && format->rule.needs_range ? format : NULL;
-}
-
-TEST(random_formats) {
-    for (uint64_t seed = 0; seed < random_count; seed++) {
-        uint64_t state = seed << 20;
-        cast_case c = {.shapes = {{1, 6, 256}, {2, 5, 1 + (int64_t)below(&state, 90)}}};
-        while (!c.format) {
-            c.format = try_random_format(&state);
-        }
-        c.from = below(&state, 2) ? fpg_f32() : NULL;
-        c.rounding = below(&state, 5) ? FPG_ROUND_DEFAULT : FPG_ROUND_STOCHASTIC;
-        c.transposes = below(&state, 5) == 0;
-        c.is_through = c.format->rule.block_rows && below(&state, 4) == 0;
-        c.given = c.is_through || below(&state, 6) ? FPG_GIVEN_NONE : FPG_GIVEN_ALL;
-        c.has_importance = c.format->rule.candidates && below(&state, 2);
-        if (is_in_shard()) {
-            check(c);
-        }
-    }
-}
-
-int main(int argc, char **argv) {
+int main(void) {
     test_device();
-    if (argc > 1) {
-        random_count = strtoull(argv[1], NULL, 10);
-        RUN_TESTS(CASE(random_formats));
-    }
     RUN_TESTS(CASE(the_shipped_formats), CASE(a_search_overrides_the_rule_and_weighs_columns),
               CASE(ragged_and_tall_blocks), CASE(rows_and_matrices),
               CASE(given_scales_and_a_source_with_offsets), CASE(a_graph_replays_a_search));

@@ -151,6 +151,15 @@ TEST(random_formats) {
     }
 }
 
+TEST(random_formats_that_need_a_range) {
+    for (uint64_t seed = 1; seed <= random_count; seed++) {
+        const fpg_format *format = random_ranged(seed);
+        compile_casts(seed % 2 ? shipped("bf16") : fpg_f32(), format,
+                      (seed % 3 ? 0 : FPG_CAST_TRANSPOSES) |
+                          (format->rule.candidates ? FPG_CAST_IMPORTANCE : 0));
+    }
+}
+
 static void compile_scales_only(const fpg_format *wide, const fpg_format *format, unsigned flags) {
     fpg_cast_key key = {.from = wide, .scaled = format};
     MUST(fpg_rounded_element(format, &(fpg_cast_options){0}, &key.to));
@@ -204,7 +213,8 @@ int main(int argc, char **argv) {
     read_arguments(argc, argv);
     if (has_count) {
         RUN_TESTS(CASE(every_shipped_format), CASE(random_formats),
-                  CASE(a_generated_file_with_a_zero_point_for_the_tensor));
+                  CASE(a_generated_file_with_a_zero_point_for_the_tensor),
+                  CASE(random_formats_that_need_a_range));
     }
     RUN_TESTS(CASE(the_usual_formats),
               CASE(partial_sums_terms_and_8_bit_types_of_prepacked_weights), CASE(unpacking_to_f32),
