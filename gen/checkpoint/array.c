@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#include "checkpoint/packed_array.h"
 #include "fpgen/kernels/params/kernel_params.h"
 
 enum {

@@ -38,6 +38,12 @@ typedef struct fpg_rect {
 fpg_status fpg_read_rect(const fpg_word_matrix *stored, fpg_rect rect, void *words);
 fpg_status fpg_write_rect(const fpg_word_matrix *stored, fpg_rect rect, const void *words);
 
+// What those two do if the matrix has a packing. Threads write side by side, so a rectangle that is
+// written must not share an integer with another.
+fpg_status fpg_read_packed_rect(const fpg_word_matrix *stored, fpg_rect rect, uint8_t *words);
+fpg_status fpg_write_packed_rect(const fpg_word_matrix *stored, fpg_rect rect,
+                                 const uint8_t *words);
+
 // Any tensor is treated as a matrix: [2, 3, 4] has 6 rows of 4 columns, and a scalar is 1 x 1.
 int64_t fpg_rows_of(const fpg_entry *entry);
 int64_t fpg_columns_of(const fpg_entry *entry);

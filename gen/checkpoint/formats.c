@@ -84,7 +84,7 @@ bool fpg_is_stored_like(const fpg_format *format, const char *shipped_name) {
     const fpg_format *shipped = fpg_is_scaled(format) ? fpg_shipped_format(shipped_name) : NULL;
     return shipped && are_alike(fpg_element_of(format), fpg_element_of(shipped)) &&
            are_alike(fpg_scale_of(format), fpg_scale_of(shipped)) && !fpg_offset_of(format) &&
-           !fpg_offset_of(shipped) && format->rule.block_rows == shipped->rule.block_rows &&
+           !format->rule.has_signed_scale && format->rule.block_rows == shipped->rule.block_rows &&
            format->rule.block_columns == shipped->rule.block_columns &&
            format->rule.has_tensor_scale == shipped->rule.has_tensor_scale;
 }

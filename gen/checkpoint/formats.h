@@ -24,7 +24,7 @@ fpg_status fpg_format_under_scale(const fpg_format *element, int32_t block_rows,
                                   int32_t block_columns, const fpg_format **scaled);
 
 // Whether a format has the element, scale, block and tensor scale of a shipped scaled format, and
-// neither has offsets. Rules for rounding and for choosing scales do not affect reading.
+// neither offsets nor negative scales. Its other rules do not affect reading, so they may differ.
 bool fpg_is_stored_like(const fpg_format *format, const char *shipped_name);
 
 // Whether the format's scales would cover the same elements as the weight's stored scales do.

@@ -48,10 +48,21 @@ const fpg_weight *fpg_find_weight(const fpg_model *model, const char *stem, size
                    sizeof(fpg_weight), by_joined_name);
 }
 
+bool fpg_has_array_ending(const fpg_model *model, const char *suffix) {
+    for (size_t i = 0; i < model->array_count; i++) {
+        if (fpg_ends_with(model->arrays[i].entry.name, suffix)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool fpg_has_unclaimed_codes(const fpg_model *model) {
     for (const fpg_array *a = model->arrays; a < model->arrays + model->array_count; a++) {
-        if (!a->is_claimed && a->entry.dtype->bits <= 8 &&
-            strcmp(a->entry.dtype->name, "BOOL") != 0) {
+        const bool is_narrow =
+            a->entry.dtype->bits <= 8 && strcmp(a->entry.dtype->name, "BOOL") != 0;
+        if (!a->is_claimed && (is_narrow || fpg_ends_with(a->entry.name, ".qweight") ||
+                               fpg_ends_with(a->entry.name, "weight_packed"))) {
             return true;
         }
     }

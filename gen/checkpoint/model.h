@@ -50,7 +50,8 @@ typedef struct fpg_weight {
     // Only GPTQ and compressed-tensors have these.
     const fpg_array *shape;       // the weight's shape, or NULL
     const fpg_array *group_index; // `g_idx`: one I32 for each column, which is its block; or NULL
-    bool is_permuted;             // by that index, a block's columns are not consecutive
+    bool runs_along_inputs; // its rows are a layer's outputs, however the model holds the tensor
+    bool is_permuted;       // by that index, a block's columns are not consecutive
 } fpg_weight;
 
 typedef struct fpg_shard {
@@ -69,6 +70,23 @@ typedef struct fpg_matrix_shape {
     int64_t rows, columns;
 } fpg_matrix_shape;
 
+// One kind of integer weight that a config gives.
+typedef struct fpg_integer_scheme {
+    int64_t group; // the columns that share a scale, or 0 for all
+    int bits;
+    bool is_symmetric;
+    bool may_permute, needs_index; // whether `g_idx` may permute the columns, and must be there
+} fpg_integer_scheme;
+
+// How a `qweight` and its `qzeros` are packed.
+typedef enum fpg_qweight_format {
+    FPG_NO_QWEIGHTS,
+    FPG_GPTQ_UNNAMED, // this is the first format, unless another config names the second
+    FPG_GPTQ_V1,
+    FPG_GPTQ_V2,
+    FPG_AWQ_GEMM
+} fpg_qweight_format;
+
 // What a model's configs say of its quantisation.
 typedef struct fpg_declared {
     bool is_quantised;
@@ -79,6 +97,10 @@ typedef struct fpg_declared {
     bool has_integers, has_kv_scales;
     size_t block_count;
     fpg_matrix_shape blocks[16]; // each block size that a config names
+    size_t scheme_count;
+    fpg_integer_scheme schemes[32];
+    fpg_qweight_format qweight_format;
+    bool is_from_gptqmodel;
 } fpg_declared;
 
 typedef struct fpg_model {
@@ -120,7 +142,10 @@ fpg_weight fpg_plain_weight(const fpg_array *array, const fpg_format *element);
 // Adds the weight under the first `length` bytes of its name, and claims its arrays.
 fpg_status fpg_add_weight(fpg_model *model, fpg_weight weight, size_t length);
 
-// Whether any array of 8 bits or fewer, which may hold quantised elements, is still unclaimed.
+// Whether any array's name ends in `suffix`.
+bool fpg_has_array_ending(const fpg_model *model, const char *suffix);
+
+// Whether any array that may hold quantised elements is still unclaimed.
 bool fpg_has_unclaimed_codes(const fpg_model *model);
 
 // Fills in each weight's `layer` from the config. fpg_open_model and fpg_close_model call these, so

@@ -1,9 +1,10 @@
+// Reads and writes rectangles of a matrix that has a packing.
+//
 // A *line* is a row or a column of the matrix, whichever its integers run along. A tile of the
 // rectangle passes through a window, which holds each of its lines as one stream of bits.
-#include "checkpoint/packed_array.h"
-
 #include <string.h>
 
+#include "checkpoint/array.h"
 #include "fpgen/kernels/params/kernel_params.h"
 
 enum {

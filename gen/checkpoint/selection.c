@@ -75,7 +75,7 @@ const char *fpg_choice_reason(fpg_choice choice) {
         [FPG_LEFT_EMPTY] = "empty",
         [FPG_LEFT_ALIKE] = "already in this format",
         [FPG_LEFT_STACK] = "stacked experts, which only --layout fpgen holds",
-        [FPG_LEFT_UNLOADABLE] = "no layer that compressed-tensors can load",
+        [FPG_LEFT_UNLOADABLE] = "no layer that the reader can load",
         [FPG_DROPPED] = "scale of activations, which is dropped",
     };
     return words[choice];

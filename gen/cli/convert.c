@@ -13,8 +13,10 @@
 
 static const fpg_option to_option = {
     "to", "FORMAT", .help = "Convert to this format. `--to bf16` restores a quantised checkpoint."};
+static const fpg_keyword layouts[] = {{"fpgen", 0}, {"compressed-tensors", 1}, {"awq", 2}, {0}};
 static const fpg_option layout_option = {
-    "layout", "fpgen", .help = "Use fpgen's layout even where compressed-tensors has one."};
+    "layout", "LAYOUT", .help = "Write this layout, instead of the format's usual one.",
+    .words = layouts};
 static const fpg_option reader_option = {
     "reader", "NAME", .help = "Say what will load the folder: transformers (the default) or vllm."};
 static const fpg_option dry_run_option = {
@@ -79,9 +81,12 @@ static void print_summary(const report *r) {
     const char *layout = fpg_planned_layout_name(c);
     size_t counts[FPG_CHOICES] = {0};
     size_t transcoded = 0;
+    size_t requantised = 0;
     for (size_t i = 0; i < c->model->count; i++) {
         counts[c->choices[i]]++;
         transcoded += c->outcomes[i].is_transcoded;
+        requantised += c->choices[i] == FPG_SELECTED && c->model->weights[i].scale &&
+                       !c->outcomes[i].is_transcoded;
     }
     printf("%s %zu of %zu tensor%s to %s", r->is_dry ? "Would convert" : "Converted",
            c->selected_count, c->model->count, fpg_plural(c->model->count),
@@ -94,6 +99,10 @@ static void print_summary(const report *r) {
     if (transcoded) {
         printf("%zu kept %s scales, and no value changed.\n", transcoded,
                transcoded == 1 ? "its" : "their");
+    }
+    if (requantised && !r->is_dry && fpg_is_scaled(c->format)) {
+        printf("%zu %s already quantised, and had to be rounded again.\n", requantised,
+               requantised == 1 ? "was" : "were");
     }
     if (counts[FPG_DROPPED]) {
         printf("Dropped %zu scale%s of activations, which are no longer quantised.\n",
@@ -188,11 +197,6 @@ static bool can_take_scale_rule(const fpg_conversion *c) {
 
 static fpg_exit convert(const fpg_arguments *a, const fpg_model_arguments *options) {
     const char *target = fpg_option_value(a, &to_option, NULL);
-    for (const fpg_given_option *o = a->options; o < a->options + a->option_count; o++) {
-        if (o->option == &layout_option && strcmp(o->value, "fpgen") != 0) {
-            return fpg_usage_error("--layout takes only fpgen, not `%s`", o->value);
-        }
-    }
     if (!target || a->operand_count != 2) {
         return fpg_usage_error("name an input, an output and a format, as in `fpgen convert "
                                "in.safetensors out.safetensors --to fp8_row`");
@@ -202,7 +206,7 @@ static fpg_exit convert(const fpg_arguments *a, const fpg_model_arguments *optio
                         .path = a->operands[1],
                         .modes = options->modes,
                         .takes_any_value = options->modes.saturation != FPG_SATURATE_DEFAULT,
-                        .wants_own_layout = fpg_is_given(a, &layout_option),
+                        .layout_name = fpg_option_value(a, &layout_option, NULL),
                         .reader = fpg_option_value(a, &reader_option, NULL)};
     fpg_exit status = FPG_EXIT_FAILED;
     if (fpg_load_target(target, options, &c.format) && can_take_scale_rule(&c) &&
@@ -233,7 +237,8 @@ const fpg_verb fpg_convert_verb = {
         "rounded, as is anything already quantised. Biases, norms, embeddings and integers are "
         "left alone. fp8_tensor, fp8_row, fp8_block, mxfp8, mxfp4 and nvfp4 are written in the "
         "compressed-tensors layout, if the reader is known to load the model that way. Any other "
-        "format gets fpgen's layout, which holds any model. Values that the format cannot hold are "
+        "format gets fpgen's layout, which holds any model. For W4A16 and W8A16, name a --layout "
+        "with int4_group, uint4_group or int8_row. Values that the format cannot hold are "
         "refused, unless --saturation is given.",
     .example = "SmolLM2-135M SmolLM2-135M-FP8 --to fp8_row --exclude layers.0",
     .options = {&to_option, &layout_option, &reader_option, &dry_run_option, FPG_MODEL_OPTIONS,

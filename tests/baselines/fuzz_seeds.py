@@ -6,9 +6,39 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import save, save_file
 
 from command import fpgen
+
+
+def write_integer_seeds(folder: Path) -> None:
+    """One layer of 8 x 32, in two groups, as GPTQ, AWQ and compressed-tensors store it."""
+    order = np.arange(32, dtype=np.int32) % 2
+    beside = {"a.qzeros": np.ones((2, 1), np.int32), "a.scales": np.ones((2, 8), np.float16)}
+    usual = {"bits": 4, "group_size": 16}
+    weights = {"num_bits": 4, "group_size": 16, "symmetric": False, "actorder": "group"}
+    seeds = {
+        "gptq": (
+            usual | {"desc_act": True, "dynamic": {"b": {"bits": 3}}},
+            beside | {"a.qweight": np.ones((4, 8), np.int32), "a.g_idx": order},
+        ),
+        "awq": (usual, beside | {"a.qweight": np.ones((32, 1), np.int32)}),
+        "compressed-tensors": (
+            {"config_groups": {"g": {"weights": weights}}},
+            {
+                "a.weight_packed": np.ones((8, 4), np.int32),
+                "a.weight_scale": np.ones((8, 2), np.float16),
+                "a.weight_zero_point": np.ones((1, 2), np.int32),
+                "a.weight_shape": np.array([8, 32]),
+                "a.weight_g_idx": order,
+            },
+        ),
+    }
+    for method, (keys, tensors) in seeds.items():
+        config = {"quantization_config": {"quant_method": method} | keys}
+        index = {"weight_map": dict.fromkeys(tensors, "1.safetensors")}
+        start = f"{json.dumps(config)}\f{json.dumps(index)}\f".encode()
+        (folder / f"{method}.folder").write_bytes(start + save(tensors))
 
 
 def main() -> None:
@@ -32,6 +62,7 @@ def main() -> None:
         fpgen("convert", folder / "plain.safetensors", path, "--to", name)
         start = f"{json.dumps(config)}\f{json.dumps(index)}\f".encode()
         path.with_suffix(".folder").write_bytes(start + path.read_bytes())
+    write_integer_seeds(folder)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ static void try_model(const char *path, const fpg_format *stored, const char *ta
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const char *const targets[] = {"bf16", "fp8_row", "nvfp4", "mxfp6_e2m3"};
+    static const char *const targets[] = {"bf16", "fp8_row", "nvfp4", "mxfp6_e2m3", "q4_0"};
     if (!pool.memory && (!mkdtemp(scratch) || atexit(remove_scratch) != 0 ||
                          fpg_open_thread_pool(&pool) != FPG_OK)) {
         abort();

@@ -100,9 +100,9 @@ static bool leads_back(const FTSENT *item, const char *root) {
     return is_above;
 }
 
-static bool is_layout_config(const char *name) {
+static bool is_layout_config(const fpg_model *model, const char *name) {
     for (const fpg_checkpoint_layout *const *l = fpg_checkpoint_layouts; *l; l++) {
-        if ((*l)->config_file && strcmp(name, (*l)->config_file) == 0) {
+        if (fpg_is_config_file_of(*l, model, name)) {
             return true;
         }
     }
@@ -117,7 +117,7 @@ static bool is_skipped(const fpg_conversion *c, const FTSENT *item, const char *
     if (item->fts_info == FTS_D) {
         return leads_back(item, c->model->path);
     }
-    const bool describes_old_weights = c->selected_count && is_layout_config(name);
+    const bool describes_old_weights = c->selected_count && is_layout_config(c->model, name);
     return item->fts_info == FTS_DC || item->fts_info == FTS_DEFAULT || describes_old_weights ||
            is_duplicate(c->model, name, item->fts_path);
 }

@@ -8,6 +8,7 @@
 
 #include "checkpoint/folder.h"
 #include "checkpoint/formats.h"
+#include "checkpoint/layouts/compressed_tensors.h"
 #include "checkpoint/layouts/fpgen.h"
 #include "checkpoint/layouts/table.h"
 #include "checkpoint/quantise/quantiser.h"
@@ -106,9 +107,9 @@ char *fpg_planned_name(const fpg_conversion *c, size_t index, const fpg_weight_a
     if (c->choices[index] != FPG_SELECTED) {
         return strdup(arrays->parts[part].name);
     }
-    return asprintf(&name, "%s%s", c->model->weights[index].entry.name, arrays->suffixes[part]) < 0
-               ? NULL
-               : name;
+    const char *stem = c->model->weights[index].entry.name;
+    const int length = (int)(strlen(stem) - arrays->replaced_bytes);
+    return asprintf(&name, "%.*s%s", length, stem, arrays->suffixes[part]) < 0 ? NULL : name;
 }
 
 size_t fpg_planned_shard(const fpg_conversion *c, size_t index) {
@@ -176,6 +177,19 @@ static fpg_status check_npy(const fpg_conversion *c) {
                ? FPG_OK
                : fpg_refuse_file(model->path, "fpgen writes no .npy file of the type %s",
                                  model->weights->entry.dtype->name);
+}
+
+// Such a conversion looks like a mere repacking, but would lose what the calibration gained.
+static fpg_status check_not_permuted(const fpg_conversion *c, const fpg_weight *w) {
+    return w->is_permuted && fpg_has_blocks_of(w, c->format) &&
+                   fpg_storage_bits(c->format) == w->elements.bits
+               ? fpg_refuse_file(
+                     c->model->path,
+                     "the groups of `%.200s` are not consecutive columns (`desc_act` or "
+                     "`actorder`), so %s cannot keep its values. Convert it to fp32, "
+                     "which does; quantise that if you accept a second rounding",
+                     w->entry.name, c->format->description.name)
+               : FPG_OK;
 }
 
 static fpg_status list_arrays(fpg_conversion *c, size_t index, json_t *shard_names) {
@@ -254,6 +268,12 @@ static fpg_status settle_layout(fpg_conversion *c) {
     FPG_TRY(c->reader || c->container == FPG_MODEL_FOLDER ? fpg_load_model_types() : FPG_OK);
     for (size_t i = 0; c->container == FPG_MODEL_FOLDER && i < model->count; i++) {
         if (c->choices[i] != FPG_SELECTED && model->weights[i].recorded) {
+            if (c->layout_name && has_foreign_layout(c)) {
+                return fpg_refuse_file(
+                    model->path,
+                    "`%.200s` would stay in fpgen's layout, which no folder can mix with %s",
+                    model->weights[i].entry.name, c->layout_name);
+            }
             c->layout = &fpg_own_layout;
         }
     }
@@ -262,8 +282,11 @@ static fpg_status settle_layout(fpg_conversion *c) {
     }
     if (c->reader && !is_plain_type(c->format) &&
         !(has_foreign_layout(c) && c->container == FPG_MODEL_FOLDER)) {
-        return FPG_INVALID("--reader is for a folder in the compressed-tensors layout, which holds "
-                           "only fp8_tensor, fp8_row, fp8_block, mxfp8, mxfp4 and nvfp4");
+        return FPG_INVALID("--reader is for a folder in the compressed-tensors or awq layout");
+    }
+    if (c->layout->architectures && c->container != FPG_MODEL_FOLDER) {
+        return FPG_INVALID("the %s layout needs a config, so it is only for a model's folder",
+                           c->layout->quant_method);
     }
     return FPG_OK;
 }
@@ -291,7 +314,9 @@ static fpg_status choose_weights(const fpg_selection *selection, fpg_conversion 
     const fpg_model *model = c->model;
     const bool is_npy = c->container == FPG_NPY_FILE || model->container == FPG_NPY_FILE;
     fpg_selection for_layout = *selection;
-    c->layout = c->wants_own_layout ? &fpg_own_layout : fpg_layout_for_format(c->format);
+    const bool is_for_reader = c->reader && !c->layout_name && !is_plain_type(c->format);
+    FPG_TRY(fpg_find_layout(is_for_reader ? FPG_COMPRESSED_TENSORS : c->layout_name, c->format,
+                            &c->layout));
     for_layout.leaves_stacks = has_foreign_layout(c);
     FPG_TRY(fpg_select_weights(model, &for_layout, c->choices));
     FPG_TRY(fpg_check_patterns(model, selection));
@@ -328,6 +353,7 @@ fpg_status fpg_plan_conversion(const fpg_selection *selection, fpg_conversion *c
     FPG_TRY(choose_config(c));
     for (size_t i = 0; i < model->count; i++) {
         c->selected_count += c->choices[i] == FPG_SELECTED;
+        FPG_TRY(c->choices[i] == FPG_SELECTED ? check_not_permuted(c, &model->weights[i]) : FPG_OK);
     }
     return map_weights(c);
 }

@@ -20,10 +20,10 @@ typedef struct fpg_conversion {
     const fpg_model *model;
     const char *path; // of the output
     const fpg_format *format;
-    fpg_cast_options modes; // the rounding, saturation and seed
-    const char *reader;     // the program that will load the output, or NULL for transformers
-    bool wants_own_layout;  // even for a format that another layout has
-    bool takes_any_value;   // round values that are out of range, instead of refusing them
+    fpg_cast_options modes;  // the rounding, saturation and seed
+    const char *reader;      // the program that will load the output, or NULL for transformers
+    const char *layout_name; // a `quant_method`, or NULL for the format's usual layout
+    bool takes_any_value;    // round values that are out of range, instead of refusing them
 
     // The plan fills these in.
     fpg_container container;

@@ -2,10 +2,16 @@
 #include "checkpoint/convert/transfer.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "checkpoint/convert/config.h"
 #include "checkpoint/quantise/quantiser.h"
 #include "checkpoint/quantise/transcode.h"
+#include "fpgen/kernels/params/kernel_params.h"
+
+enum {
+    SPLIT_ENTRY_BYTES = 5 // at most, for an f32 scale and an 8-bit zero point
+};
 
 typedef struct {
     fpg_word_matrix from, to;
@@ -35,10 +41,35 @@ fpg_status fpg_copy_array(const fpg_thread_pool *pool, const fpg_array *from, co
     return fpg_run_pass(pool, &(fpg_pass){rows, columns, size, arena.used, copy_rect, &c, work});
 }
 
+// Splits each entry into its scale and its zero point, for a layout that stores them apart.
+static fpg_status write_split_entries(const fpg_weight *out, const fpg_quantised_rect *rect) {
+    const fpg_rect under = fpg_scales_under(out, rect->place);
+    const size_t bytes = (size_t)out->scales.bits / 8;
+    const int64_t bits = out->zero_points.bits;
+    const int64_t row_bytes = fpg_packed_bytes(under.columns, bits);
+    fpg_arena arena = rect->arena;
+    uint8_t *zeros = fpg_arena_take(&arena, under.rows * under.columns * SPLIT_ENTRY_BYTES);
+    uint8_t *scales = zeros + under.rows * row_bytes;
+    const uint8_t *entry = rect->result.scales.data;
+    memset(zeros, 0, (size_t)(under.rows * row_bytes));
+    for (int64_t row = 0; row < under.rows; row++) {
+        for (int64_t i = 0; i < under.columns; i++, entry += 2 * bytes) {
+            memcpy(scales + (size_t)(row * under.columns + i) * bytes, entry, bytes);
+            fpg_pack_code(zeros + row * row_bytes, i, bits,
+                          fpg_packed_code(entry + bytes, 0, bits));
+        }
+    }
+    FPG_TRY(fpg_write_rect(&out->scales, under, scales));
+    return fpg_write_rect(&out->zero_points, under, zeros);
+}
+
 // When one scale covers several rectangles, each of them writes it, with the same value.
 static fpg_status write_rect(void *context, const fpg_quantised_rect *rect) {
     const fpg_weight *out = context;
     FPG_TRY(fpg_write_rect(&out->elements, rect->place, rect->result.data));
+    if (out->zero_points.array) {
+        return write_split_entries(out, rect);
+    }
     return out->scale ? fpg_write_rect(&out->scales, fpg_scales_under(out, rect->place),
                                        rect->result.scales.data)
                       : FPG_OK;
@@ -127,12 +158,18 @@ static fpg_status convert(const fpg_thread_pool *pool, const fpg_conversion *c, 
     const fpg_array *parts[FPG_MAX_PARTS] = {&output, planned->count > 1 ? &arrays[1] : NULL,
                                              planned->count > 2 ? &arrays[2] : NULL};
     fpg_weight out = fpg_weight_in(&stored, parts);
+    if (planned->is_foreign && c->layout->prepare_weight) {
+        FPG_TRY(c->layout->prepare_weight(&out, arrays));
+    }
+    // Packed zero points need the tiles' heights, which are whole I32.
     fpg_weight_quantiser q = {.weight = &source,
                               .format = stored.format,
                               .modes = c->modes,
                               .stats = &(fpg_amax_stats){0},
                               .matrix_rows = stored.is_stacked ? matrix_rows : 0,
-                              .wants_tiles = output.transposed_rows > 0,
+                              .wants_tiles = output.transposed_rows > 0 || out.zero_points.array,
+                              .arena_bytes_per_scale =
+                                  out.zero_points.array ? SPLIT_ENTRY_BYTES : 0,
                               .visit = write_rect,
                               .context = &out,
                               .work = (double)w->entry.bytes};
@@ -144,7 +181,7 @@ static fpg_status convert(const fpg_thread_pool *pool, const fpg_conversion *c, 
     if (!c->takes_any_value && !q.is_transcoded && w->rows * w->columns > 0) {
         FPG_TRY(check_values(pool, c, w, q.amax));
     }
-    return parts[2] ? write_tensor_scale(&q, planned, parts[2]) : FPG_OK;
+    return out.tensor_scale ? write_tensor_scale(&q, planned, out.tensor_scale) : FPG_OK;
 }
 
 fpg_status fpg_transfer_weight(const fpg_thread_pool *pool, const fpg_conversion *conversion,

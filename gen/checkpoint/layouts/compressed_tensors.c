@@ -6,7 +6,10 @@
 //     all            weight_scale         one for each tensor, row or block
 //     NVFP4          weight_global_scale  F32 [1], which divides
 //
-// Its 8-bit weights are named like any other tool's, so fp8.c detects them.
+// Its 8-bit weights are named like any other tool's, so fp8.c detects them. Its integers are in
+// compressed_integers.c.
+#include "checkpoint/layouts/compressed_tensors.h"
+
 #include "checkpoint/folder.h"
 #include "checkpoint/formats.h"
 #include "checkpoint/layouts/support/ignore_list.h"
@@ -81,6 +84,7 @@ static fpg_status read_config(fpg_declared *d, const fpg_config_place *at, const
             FPG_TRY(fpg_add_declared_block(d, at, size, 1, json_integer_value(size)));
         }
     }
+    FPG_TRY(fpg_declare_config_groups(d, at, config, true));
     const json_t *nested = json_object_get(config, FPG_QUANTISATION_KEY);
     return json_is_object(nested) ? read_config(d, at, nested) : FPG_OK;
 }
@@ -153,24 +157,30 @@ static json_t *weights_json(const fpg_format *format) {
                      "scale_dtype", s->torch_scale_dtype);
 }
 
-// The config is weight-only. Without `dequantize`, transformers applies the scales in the model's
+// Without `dequantize`, transformers applies the scales in the model's
 // first forward call. That is too late for `generate` on an encoder-decoder, and for T5 in NVFP4.
 // vLLM ignores the key.
+json_t *fpg_compressed_tensors_config(const fpg_layout_request *request, const char *format,
+                                      json_t *weights) {
+    return json_pack("{ss ss ss s{s{s[ss*] ss so sn sn}} so sn sb}", "quant_method",
+                     FPG_COMPRESSED_TENSORS, "format", format, "quantization_status", "compressed",
+                     "config_groups", "group_0", "targets", "Linear",
+                     fpg_converts_embeddings(request) ? "Embedding" : NULL, "format", format,
+                     "weights", weights, "input_activations", "output_activations", "ignore",
+                     fpg_ignored_layers(request), "kv_cache_scheme", "dequantize", true);
+}
+
 static json_t *write_config(const fpg_layout_request *request) {
-    const char *format = scheme_for(request->format)->format;
-    return json_pack(
-        "{ss ss ss s{s{s[ss*] ss so sn sn}} so sn sb}", "quant_method", "compressed-tensors",
-        "format", format, "quantization_status", "compressed", "config_groups", "group_0",
-        "targets", "Linear", fpg_converts_embeddings(request) ? "Embedding" : NULL, "format",
-        format, "weights", weights_json(request->format), "input_activations", "output_activations",
-        "ignore", fpg_ignored_layers(request), "kv_cache_scheme", "dequantize", true);
+    return fpg_compressed_tensors_config(request, scheme_for(request->format)->format,
+                                         weights_json(request->format));
 }
 
 const fpg_checkpoint_layout fpg_compressed_tensors_layout = {
-    .quant_method = "compressed-tensors",
+    .quant_method = FPG_COMPRESSED_TENSORS,
     .config_rules = config_rules,
     .read_config = read_config,
     .detect_weight = detect_weight,
+    .formats = "fp8_tensor, fp8_row, fp8_block, mxfp8, mxfp4 and nvfp4",
     .find_format = find_format,
     .arrays_for = arrays_for,
     .fit_to_reader = fpg_fit_to_reader,

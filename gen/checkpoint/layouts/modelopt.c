@@ -30,6 +30,7 @@ static fpg_status read_config(fpg_declared *d, const fpg_config_place *at, const
                         !fpg_is_empty_json(json_object_get(config, "kv_cache_quant_algo"));
     d->has_integers |= fpg_json_starts_with(config, "quant_algo", "W8A") ||
                        fpg_json_starts_with(config, "quant_algo", "MIXED");
+    FPG_TRY(fpg_declare_config_groups(d, at, config, false));
     const json_t *nested = json_object_get(config, "quantization");
     return json_is_object(nested) ? read_config(d, at, nested) : FPG_OK;
 }

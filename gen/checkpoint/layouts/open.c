@@ -31,6 +31,16 @@ static fpg_status add_plain_weights(fpg_model *model) {
     return FPG_OK;
 }
 
+// GPTQ stores GPT-2's Conv1D as it does a Linear, and an embedding's tokens as its inputs.
+static void orient_weights(fpg_model *model) {
+    for (fpg_weight *w = model->weights; w < model->weights + model->count; w++) {
+        const bool is_embedding = w->layer.role
+                                      ? w->layer.role == FPG_ROLE_EMBEDDING
+                                      : fpg_ends_with(w->entry.name, "embed_tokens.weight");
+        w->is_transposed |= w->runs_along_inputs && (is_embedding || fpg_is_inputs_by_outputs(w));
+    }
+}
+
 fpg_status fpg_open_model(const char *path, const fpg_model_options *options, fpg_model *model) {
     const fpg_model_options given = options ? *options : (fpg_model_options){0};
     FPG_TRY(fpg_open_container(path, given.stored, model));
@@ -50,5 +60,7 @@ fpg_status fpg_open_model(const char *path, const fpg_model_options *options, fp
         return fpg_refuse_file(model->path, "two tensors are both `%.200s`", twice->name);
     }
     FPG_TRY(detects ? fpg_check_layers(model, given.unrelated) : FPG_OK);
-    return fpg_find_layers(model);
+    FPG_TRY(fpg_find_layers(model));
+    orient_weights(model);
+    return FPG_OK;
 }

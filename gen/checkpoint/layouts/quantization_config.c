@@ -14,14 +14,25 @@ typedef fpg_status config_reader(fpg_model *model, const fpg_config_place *at, j
 
 static const fpg_checkpoint_layout *layout_named(const char *quant_method) {
     const fpg_checkpoint_layout *const *layout = fpg_checkpoint_layouts;
-    while (*layout &&
-           !((*layout)->quant_method && strcmp((*layout)->quant_method, quant_method) == 0)) {
+    while (*layout && !((*layout)->config_rules && (*layout)->quant_method &&
+                        strcmp((*layout)->quant_method, quant_method) == 0)) {
         layout++;
     }
     return *layout;
 }
 
-// Reads one `quantization_config`. Early versions of ModelOpt wrote no `quant_method` in it.
+// Early versions of AutoGPTQ, AutoAWQ and ModelOpt wrote no `quant_method`. Only ModelOpt put such
+// a config in config.json.
+static const fpg_checkpoint_layout *unnamed_layout(const fpg_model *model, const char *source) {
+    for (const fpg_checkpoint_layout *const *l = fpg_checkpoint_layouts; *l; l++) {
+        if (fpg_is_config_file_of(*l, model, source)) {
+            return *l;
+        }
+    }
+    return layout_named("modelopt");
+}
+
+// Reads one `quantization_config`.
 static fpg_status declare(fpg_model *model, const fpg_config_place *at, json_t *config) {
     if (fpg_is_empty_json(config)) {
         return FPG_OK;
@@ -29,7 +40,7 @@ static fpg_status declare(fpg_model *model, const fpg_config_place *at, json_t *
     const json_t *method = json_object_get(config, "quant_method");
     const fpg_phrase name = fpg_json_phrase(method);
     const fpg_checkpoint_layout *layout =
-        layout_named(fpg_is_empty_json(method) ? "modelopt" : name.text);
+        fpg_is_empty_json(method) ? unnamed_layout(model, at->source) : layout_named(name.text);
     if (!layout) {
         return fpg_refuse_file(
             at->path,
@@ -132,7 +143,7 @@ fpg_status fpg_read_quantization_configs(fpg_model *model) {
         FPG_TRY(read_metadata(model, &model->shards[i], FPG_QUANTISATION_KEY, NULL));
     }
     for (const fpg_checkpoint_layout *const *l = fpg_checkpoint_layouts; *l; l++) {
-        if ((*l)->config_file && (is_folder || is_from_folder)) {
+        if ((is_folder || is_from_folder) && fpg_is_config_file_of(*l, model, (*l)->config_file)) {
             FPG_TRY(read_file(model, (*l)->config_file, declare));
         }
         for (size_t i = 0; (*l)->metadata_key && i < model->shard_count; i++) {

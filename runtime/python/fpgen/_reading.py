@@ -38,6 +38,13 @@ class StoredWeight(NamedTuple):
     is_stacked: bool  # each matrix of the stack has its own blocks
     divides: bool  # the file holds the reciprocal of the tensor scale
     parts: list[Part]
+    source: tuple[object, int] | None  # an open model and an index, if its codes need reordering
+
+    def read_parts(self) -> list[NDArray[np.uint8]]:
+        if self.source is None:
+            return [part.read() for part in self.parts]
+        parts = _native.unpack_weight(*self.source)
+        return [np.frombuffer(part, np.uint8) for part in parts if part is not None]
 
 
 def list_weights(path: str | os.PathLike[str]) -> list[StoredWeight]:
@@ -91,10 +98,10 @@ def _ordinary(weight: StoredWeight, data: NDArray[np.uint8], device: Any) -> Arr
 
 
 def read_weight(weight: StoredWeight, device: Any) -> Array | Packed[Any]:
-    data, *scale_parts = (part.read() for part in weight.parts)
+    data, *scale_parts = weight.read_parts()
     scales, tensor_scale, *_ = *scale_parts, None, None
     if (array := _ordinary(weight, data, device)) is not None:
-        return array
+        return array.T if weight.is_transposed else array
     assert weight.format is not None
     format = from_handle(weight.format)
     if scales is not None and len(weight.shape) > 2 and not weight.is_stacked and data.size:
@@ -115,6 +122,7 @@ def load(path: str | os.PathLike[str], device: Any = None) -> dict[str, Any]:
     """Reads the arrays of a .safetensors file or a model folder. Quantised ones stay packed.
 
     It returns NumPy arrays, or PyTorch tensors if you give a `device` such as "cpu". A type that
-    the library lacks, such as bf16 in NumPy, is also returned as a `Packed`.
+    the library lacks, such as bf16 in NumPy, is also returned as a `Packed`. A weight whose
+    groups GPTQ has permuted (`desc_act`) fits no format, and is returned as float32.
     """
     return {weight.name: read_weight(weight, device) for weight in list_weights(path)}

@@ -1,9 +1,11 @@
 // The native side of fpgen.save and fpgen.load, which use the command's own writer and reader.
 #include <stdlib.h>
+#include <string.h>
 
 #include "checkpoint/formats.h"
 #include "checkpoint/layouts/fpgen.h"
 #include "checkpoint/layouts/open.h"
+#include "checkpoint/quantise/unpack.h"
 #include "formats.h"
 #include "functions.h"
 #include "objects.h"
@@ -136,10 +138,11 @@ PyObject *native_write_file(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 // fpgen's layout records a whole spec. Other layouts give only the element, the scale and the
-// block, so this finds a shipped format with those, or else makes one.
+// block, so this finds a shipped format with those, or else makes one. No format has permuted
+// blocks, so such a weight becomes its values.
 static fpg_status format_of(const fpg_weight *w, const fpg_format **format) {
-    *format = w->recorded ? w->recorded : w->element;
-    if (w->recorded || !w->scale) {
+    *format = w->is_permuted ? fpg_shipped_format("fp32") : w->recorded ? w->recorded : w->element;
+    if (w->recorded || !w->scale || w->is_permuted) {
         return FPG_OK;
     }
     char buffer[FPG_NAME_BYTES];
@@ -159,11 +162,13 @@ static fpg_status format_of(const fpg_weight *w, const fpg_format **format) {
                            .block_columns = spans_matrix || (spans_row && w->block_rows == 1)
                                                 ? FPG_WHOLE
                                                 : (int32_t)w->block_columns,
-                           .tensor_scale = w->tensor_scale != NULL},
+                           .tensor_scale = w->tensor_scale != NULL,
+                           .zero_point = w->offset},
         format);
 }
 
-static PyObject *describe_weight(const fpg_weight *w) {
+// `model` is the capsule that holds the open model.
+static PyObject *describe_weight(const fpg_weight *w, PyObject *model, Py_ssize_t index) {
     const fpg_format *format = NULL;
     if (!check_status(format_of(w, &format))) {
         return NULL;
@@ -180,26 +185,86 @@ static PyObject *describe_weight(const fpg_weight *w) {
     const bool is_ordinary = !w->recorded && !w->scale;
     const bool is_stacked = w->scale && w->matrix_rows != w->rows;
     return Py_BuildValue(
-        "{ss sN sz sN sN sN sN sN}", "name", w->entry.name, "shape", wrap_shape(&w->entry), "dtype",
-        is_ordinary ? w->entry.dtype->name : NULL, "format", wrap_format(format), "is_transposed",
-        PyBool_FromLong(w->is_transposed), "is_stacked", PyBool_FromLong(is_stacked), "divides",
-        PyBool_FromLong(w->divides), "parts", parts);
+        "{ss sN sz sN sN sN sN sN sN}", "name", w->entry.name, "shape", wrap_shape(&w->entry),
+        "dtype",
+        w->is_permuted ? "F32"
+        : is_ordinary  ? w->entry.dtype->name
+                       : NULL,
+        "format", wrap_format(format), "is_transposed", PyBool_FromLong(w->is_transposed),
+        "is_stacked", PyBool_FromLong(is_stacked), "divides", PyBool_FromLong(w->divides), "parts",
+        parts, "source",
+        fpg_needs_unpacking(w) ? Py_BuildValue("On", model, index) : Py_NewRef(Py_None));
 }
 
+#define MODEL_CAPSULE "fpgen.model"
+
+typedef struct {
+    fpg_model model;
+    char path[];
+} open_model;
+
+static void close_model(PyObject *capsule) {
+    open_model *m = PyCapsule_GetPointer(capsule, MODEL_CAPSULE);
+    fpg_close_model(&m->model);
+    free(m);
+}
+
+// The model stays open for as long as a weight that needs unpacking refers to it.
 PyObject *native_list_weights(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *path = NULL;
     if (!PyArg_ParseTuple(arguments, "y", &path)) {
         return NULL;
     }
-    fpg_model model;
-    const bool is_open =
-        check_file_status(
-            fpg_open_model(path, &(fpg_model_options){.keeps_saved_arrays = true}, &model)) &&
-        (model.container != FPG_NPY_FILE || REFUSE("%s is a .npy file; use numpy.load", path));
-    PyObject *weights = is_open ? PyList_New(0) : NULL;
-    for (size_t i = 0; weights && i < model.count; i++) {
-        append_new(&weights, describe_weight(&model.weights[i]));
+    open_model *m = calloc(1, sizeof *m + strlen(path) + 1);
+    PyObject *capsule = m ? PyCapsule_New(m, MODEL_CAPSULE, close_model) : PyErr_NoMemory();
+    if (!capsule) {
+        free(m);
+        return NULL;
     }
-    fpg_close_model(&model);
+    memcpy(m->path, path, strlen(path) + 1);
+    const fpg_model_options options = {.keeps_saved_arrays = true};
+    const bool is_open =
+        check_file_status(fpg_open_model(m->path, &options, &m->model)) &&
+        (m->model.container != FPG_NPY_FILE || REFUSE("%s is a .npy file; use numpy.load", path));
+    PyObject *weights = is_open ? PyList_New(0) : NULL;
+    for (size_t i = 0; weights && i < m->model.count; i++) {
+        append_new(&weights, describe_weight(&m->model.weights[i], capsule, (Py_ssize_t)i));
+    }
+    Py_DecRef(capsule);
     return weights;
+}
+
+// Returns a weight's codes and scales as fpgen holds them in memory.
+PyObject *native_unpack_weight(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule = NULL;
+    Py_ssize_t index = 0;
+    const open_model *m = PyArg_ParseTuple(arguments, "On", &capsule, &index)
+                              ? PyCapsule_GetPointer(capsule, MODEL_CAPSULE)
+                              : NULL;
+    const fpg_format *format = NULL;
+    if (!m || !((size_t)index < m->model.count || REFUSE("the model has no such weight")) ||
+        !check_status(format_of(&m->model.weights[index], &format))) {
+        return NULL;
+    }
+    const fpg_weight *w = &m->model.weights[index];
+    PyObject *codes =
+        PyByteArray_FromStringAndSize(NULL, w->rows * fpg_row_bytes(format, w->columns));
+    PyObject *scales =
+        codes && fpg_is_scaled(format)
+            ? PyByteArray_FromStringAndSize(NULL, fpg_scale_bytes(format, w->rows, w->columns))
+            : Py_NewRef(Py_None);
+    PyObject *result = Py_BuildValue("NN", codes, scales);
+    if (!result) {
+        return NULL;
+    }
+    char *code_bytes = PyByteArray_AsString(codes);
+    char *scale_bytes = scales == Py_None ? NULL : PyByteArray_AsString(scales);
+    PyThreadState *thread = PyEval_SaveThread();
+    const fpg_status status = fpg_unpack_weight(w, format, code_bytes, scale_bytes);
+    PyEval_RestoreThread(thread);
+    if (!check_file_status(status)) {
+        Py_DecRef(result);
+        return NULL;
+    }
+    return result;
 }

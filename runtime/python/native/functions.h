@@ -21,6 +21,7 @@
     X(unpack)               \
     X(lay_out_file)         \
     X(write_file)           \
+    X(unpack_weight)        \
     X(list_weights)         \
     X(select_weights)       \
     X(check_range)          \

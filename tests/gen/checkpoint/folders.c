@@ -144,10 +144,10 @@ TEST(an_index_cannot_lead_outside_its_folder) {
 }
 
 TEST(an_unknown_method_is_refused) {
-    start_folder("{\"quantization_config\": {\"quant_method\": \"awq\"}}");
+    start_folder("{\"quantization_config\": {\"quant_method\": \"hqq\"}}");
     WRITE("in/model.safetensors", TENSOR("a.qweight", "I32", "[2,32]", ones));
     assert_refused(convert("in", "out", fpg_f32(), NULL), FPG_INVALID_ARGUMENT,
-                   "quantised by `awq`");
+                   "quantised by `hqq`");
 }
 
 int main(void) {

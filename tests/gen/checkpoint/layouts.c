@@ -171,7 +171,7 @@ TEST(version_1_of_the_record_opens) {
 
 TEST(a_damaged_record_is_refused) {
     static const char *const faults[][2] = {
-        {"s/version\\\\\":1/version\\\\\":3/", "a later fpgen wrote it"},
+        {"s/version\\\\\":1/version\\\\\":4/", "a later fpgen wrote it"},
         {"s/\\\\\"shape\\\\\":\\[2,3/\\\\\"shape\\\\\":[9,3/", "does not fit its recorded format"},
         {"s/mantissa_bits/mantissa_bats/", "unknown key `mantissa_bats`"},
         {"s/scaled_scale\"/scaled_scalf\"/", "`scaled_scale` is recorded, but missing"},

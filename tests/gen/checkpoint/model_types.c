@@ -58,7 +58,7 @@ TEST(another_tools_layout_needs_a_known_type) {
                        faults[i][1]);
         assert_refused(convert("in", "out", shipped("nvfp4"), &(request){.reader = "vllm"}),
                        FPG_INVALID_ARGUMENT, "Use `--layout fpgen`");
-        MUST(convert("in", "out", shipped("nvfp4"), &(request){.wants_own_layout = true}));
+        MUST(convert("in", "out", shipped("nvfp4"), &(request){.layout = "fpgen"}));
         assert_true(config_has("\"quantization_config\":{\"quant_method\":\"fpgen\"}"));
         stored(OUT, "h.0.attn.c_attn.weight_tensor_scale", NULL, NULL);
         MUST(convert("in/model.safetensors", "out.safetensors", shipped("nvfp4"), NULL));
@@ -190,7 +190,7 @@ static void check_stack(const fpg_format *format, int64_t inputs, int64_t output
     WRITE("in/model.safetensors",
           {LAYER "mlp.experts.down_proj", "F32",
            fpg_phrase_of("[2,%d,%d]", (int)inputs, (int)outputs).text, stack, (size_t)count * 8});
-    MUST(convert("in", "out", format, &(request){.wants_own_layout = true}));
+    MUST(convert("in", "out", format, &(request){.layout = "fpgen"}));
     const float *found = values_of("out", LAYER "mlp.experts.down_proj",
                                    fpg_phrase_of("F32[2,%d,%d]", (int)inputs, (int)outputs).text);
     const fpg_tensor floats = fpg_matrix(FPG_CPU, matrix, fpg_f32(), outputs, inputs);

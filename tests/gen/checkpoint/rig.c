@@ -44,6 +44,15 @@ void write_text(const char *path, const char *text) {
     assert_int_equal(fclose(file), 0);
 }
 
+void write_json(const char *path, const char *text) {
+    char *json = strdup(text);
+    for (char *c = json; (c = strchr(c, '\''));) {
+        *c = '"';
+    }
+    write_text(path, json);
+    free(json);
+}
+
 void write_npy(const char *path, int version, const char *dictionary, const void *data,
                size_t bytes) {
     FILE *file = fopen(path, "wb");
@@ -66,7 +75,7 @@ fpg_status convert(const char *in, const char *out, const fpg_format *to, const 
                         .format = to,
                         .modes = r.modes,
                         .reader = r.reader,
-                        .wants_own_layout = r.wants_own_layout,
+                        .layout_name = r.layout,
                         .takes_any_value = r.takes_any_value};
     if (remove(out) != 0 && access(out, F_OK) == 0) {
         shell("rm -r %s", out);

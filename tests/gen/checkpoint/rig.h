@@ -24,6 +24,9 @@ void write_tensors(const char *path, const tensor *tensors);
 
 void write_text(const char *path, const char *text);
 
+// The JSON is written with ' for each quotation mark.
+void write_json(const char *path, const char *text);
+
 // Writes a .npy file of this version, with `dictionary` as its header.
 void write_npy(const char *path, int version, const char *dictionary, const void *data,
                size_t bytes);
@@ -32,8 +35,8 @@ typedef struct request {
     const fpg_format *from;
     fpg_cast_options modes;
     fpg_selection selection;
-    const char *reader;
-    bool wants_own_layout, takes_any_value;
+    const char *reader, *layout;
+    bool takes_any_value;
 } request;
 
 // Removes any earlier output first. `how` may be NULL.

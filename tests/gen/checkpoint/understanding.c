@@ -26,16 +26,6 @@ static fpg_status try_opening(const char *path, const char *unrelated) {
 #define assert_unread(path, cause) \
     assert_refused(try_opening(path, NULL), FPG_INVALID_ARGUMENT, cause)
 
-// The JSON is written with ' for each quotation mark.
-static void write_json(const char *path, const char *text) {
-    char *json = strdup(text);
-    for (char *c = json; (c = strchr(c, '\''));) {
-        *c = '"';
-    }
-    write_text(path, json);
-    free(json);
-}
-
 static void start_folder(const char *config) {
     assert_int_equal(shell("rm -rf in && mkdir in"), 0);
     write_json("in/config.json", config);
@@ -155,14 +145,14 @@ TEST(any_other_key_or_value_is_refused) {
         {CONFIG("fp8", "'weight_block_size': [128]"), "weight_block_size: ...`"},
         {CONFIG("fpgen", "'rotation': 1"), "rotation: 1`"},
         {CONFIG("modelopt", "'quant_algo': 'NVFP4_AWQ'"), "quant_algo: NVFP4_AWQ`"},
-        {CONFIG("compressed-tensors", "'format': 'pack-quantized'"), "format: pack-quantized`"},
+        {CONFIG("compressed-tensors", "'format': 'marlin-24'"), "format: marlin-24`"},
         {CONFIG("compressed-tensors", "'sparsity_config': {'format': 'sparse-24-bitmask'}"),
          "sparsity_config.format: sparse-24-bitmask`"},
-        {GROUP("'symmetric': false"), "config_groups.g.weights.symmetric: false`"},
-        {GROUP("'actorder': 'group'"), "actorder: group`"},
+        {GROUP("'type': 'float', 'symmetric': false"), "config_groups.g.weights.symmetric: false`"},
+        {GROUP("'type': 'float', 'actorder': 'group'"), "actorder: group`"},
         {GROUP("'type': 'codebook'"), "type: codebook`"},
         {TRANSFORM("input"), "R.apply.0.location: input`"},
-        {"{'a': {'text_config': " CONFIG("gptq", "'bits': 4") "}}", "quantised by `gptq`"},
+        {"{'a': {'text_config': " CONFIG("hqq", "'bits': 4") "}}", "quantised by `hqq`"},
         {"{'compression_config': {'quant_method': 'sparseml'}}", "quantised by `sparseml`"},
         {"{'quantization_config': {'load_in_8bit': true}}", "load_in_8bit: true`"},
         {"{'quantization_config': 'int4'}", "`quantization_config: int4`"},

@@ -36,7 +36,7 @@ done
 
 echo "--scale-rule"
 snr() {
-    "$fpgen" analyze --range -1:3 --csv --formats "$@" | tail -1 | cut -d, -f6
+    "$fpgen" analyze --range -1:3.9 --csv --formats "$@" | tail -1 | cut -d, -f6
 }
 for format in mxfp4 q4_1 uint4_group; do
     awk -v searched="$(snr $format --scale-rule search)" -v plain="$(snr $format)" 'BEGIN { exit !(searched > plain) }'
@@ -86,9 +86,10 @@ expect 0 '"layout": "compressed-tensors"' convert m.safetensors o.safetensors --
 expect 0 "Converted 2 of 2" convert m.safetensors new/o.safetensors --to fp16 --include bias
 expect 1 "the pattern \`b\` to exclude fits no tensor" convert m.safetensors o.safetensors --to nf4 --exclude b
 expect 0 '"layout": "fpgen"' convert m.safetensors o.safetensors --to mxfp4 --layout fpgen --json
-expect 2 "--layout takes only fpgen" convert m.safetensors o.safetensors --to mxfp4 --layout gguf
+expect 2 "--layout takes one of" convert m.safetensors o.safetensors --to mxfp4 --layout gguf
 expect 1 "--reader takes transformers or vllm" convert m.safetensors o.safetensors --to mxfp4 --reader x
-expect 1 "--reader is for a folder" convert m.safetensors o.safetensors --to nf4 --reader vllm
+expect 1 "--reader is for a folder" convert m.safetensors o.safetensors --to mxfp4 --reader vllm
+expect 1 "layout cannot hold nf4" convert m.safetensors o.safetensors --to nf4 --reader vllm
 for name in lie.gguf lie.PT lie.bin; do
     expect 1 "fpgen writes no ." convert m.safetensors $name --to mxfp4
 done

@@ -25,20 +25,22 @@ DOCS = ROOT / "docs/checkpoints.md"
 TABLE_HEAD = "| `model_type` | plain transformers | `--reader vllm` |\n|---|---|---|\n"
 
 FORMATS = ["fp8_tensor", "fp8_row", "fp8_block", "mxfp8", "mxfp4", "nvfp4"]
+INTEGERS = ["symmetric integers", "asymmetric integers"]
 
 # What each reader takes in the compressed-tensors layout, if the files hold each expert's layers.
 # transformers merges them with at most one FP8 scale for a row, without NVFP4's global scale, and
-# from MXFP4 always into bf16. It looks for no plain ones beside 4-bit layers. vLLM has no
-# weight-only FP8 experts.
+# from MXFP4 always into bf16. Integers lose their zero points, and keep their scales' dtype. It
+# looks for no plain ones beside packed layers. vLLM has no weight-only FP8 experts.
 READERS = {
     "transformers": {
         "expert_formats": ["fp8_tensor", "fp8_row"],
         "expert_formats_in_bfloat16": ["mxfp4"],
+        "expert_formats_in_scale_dtype": INTEGERS[:1],
         "formats_beside_plain_experts": FORMATS[:4],
     },
     "vllm": {
-        "expert_formats": FORMATS[3:],
-        "formats_beside_plain_experts": FORMATS,
+        "expert_formats": FORMATS[3:] + INTEGERS[:1],
+        "formats_beside_plain_experts": FORMATS + INTEGERS,
         "fuses_layers": True,
     },
 }
@@ -55,6 +57,9 @@ VLLM_TYPES = """bloom cohere deepseek_v3 falcon gemma gemma2 gemma3_text glm4 gl
 
 # test_model_types.py also converts the embedding and the output layer of these.
 WHOLE_TYPES = ["llama", "mistral", "qwen2", "qwen3"]
+
+# gen/checkpoint/layouts/awq.c names the classes of these, and test_integer_layouts.py loads them.
+AWQ_TYPES = ["llama", "mistral", "qwen2", "qwen3"]
 
 
 def template(name):
@@ -265,10 +270,12 @@ def formats_of(data, model_type, reader):
     if has_expert_layers:
         abilities = data["readers"][reader]
         in_bf16 = [f"{name} (bf16)" for name in abilities.get("expert_formats_in_bfloat16", [])]
-        return ", ".join(abilities["expert_formats"] + in_bf16)
+        in_own = abilities.get("expert_formats_in_scale_dtype", [])
+        in_own = [f"{name} (their scales' dtype)" for name in in_own]
+        return ", ".join(abilities["expert_formats"] + in_bf16 + in_own)
     dtypes = " (bf16 or fp32)" if facts.get("overflows_float16") else ""
     has_stacks = any(role.endswith("experts") for role in facts["tensors"].values())
-    return f"all six{dtypes}" + (", with the experts left alone" if has_stacks else "")
+    return f"all{dtypes}" + (", with the experts left alone" if has_stacks else "")
 
 
 def table_of(data):

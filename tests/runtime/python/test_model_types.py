@@ -13,7 +13,7 @@ import derive_model_types
 import fpgen
 import fpgen.transformers
 import tiny_models
-from derive_model_types import FORMATS
+from derive_model_types import FORMATS, INTEGERS
 from support import case, run_command
 from tiny_models import logits_of
 
@@ -81,7 +81,7 @@ def documented_formats(model_type, dtype):
     (cell,) = [row[1] for row in rows if model_type in row[0].split(", ")]
     items = [item.partition(" (") for item in cell.split(", ")]
     names = [name for name, _, dtypes in items if not dtypes or DTYPES[dtype] in dtypes]
-    return FORMATS if "all six" in names else names
+    return FORMATS + INTEGERS if "all" in names else names
 
 
 def check_type(folder, model_type, variant, dtype):

@@ -8,10 +8,10 @@
 static const fpg_config_rule weight_rules[] = {
     FPG_ONE_OF("num_bits", "2 3 4 5 6 7 8"),
     FPG_ONE_OF("type", "float int"),
-    FPG_ONE_OF("symmetric", "true"),
+    FPG_ONE_OF("symmetric", "true false"),
     FPG_ONE_OF("strategy", "tensor channel group block tensor_group"),
     FPG_ONE_OF("dynamic", "false"),
-    FPG_ONE_OF("actorder", "false weight static"),
+    FPG_ONE_OF("actorder", "false weight static true group dynamic"),
     FPG_ANY("group_size"),
     FPG_ANY("block_structure"),
     FPG_ANY("scale_dtype"),
@@ -56,9 +56,14 @@ fpg_status fpg_refuse_config(const fpg_config_place *at, const json_t *value) {
                            at->source, at->keys.text, fpg_json_phrase(value).text);
 }
 
+static bool is_rule_for(const fpg_config_rule *r, const char *key) {
+    return r->lists_keys ? !strchr(key, ' ') && strstr(r->key, fpg_phrase_of(" %.80s ", key).text)
+                         : strcmp(r->key, key) == 0 || strcmp(r->key, "*") == 0;
+}
+
 static fpg_status check_value(const fpg_config_place *outer, const char *key, json_t *value,
                               const fpg_config_rule *r) {
-    while (r->key && strcmp(r->key, key) != 0 && strcmp(r->key, "*") != 0) {
+    while (r->key && !is_rule_for(r, key)) {
         r++;
     }
     if (fpg_is_empty_json(value) || (r->key && !r->values && !r->fields)) {
@@ -125,6 +130,58 @@ fpg_status fpg_declare_block(fpg_declared *d, const fpg_config_place *outer, con
     }
     const fpg_config_place at = fpg_place_inside(outer, key);
     return fpg_add_declared_block(d, &at, block, shape.rows, shape.columns);
+}
+
+fpg_status fpg_declare_integers(fpg_declared *d, const fpg_config_place *at,
+                                fpg_integer_scheme scheme) {
+    for (const fpg_integer_scheme *s = d->schemes; s < d->schemes + d->scheme_count; s++) {
+        if (s->bits == scheme.bits && s->group == scheme.group &&
+            s->is_symmetric == scheme.is_symmetric && s->may_permute == scheme.may_permute &&
+            s->needs_index == scheme.needs_index) {
+            return FPG_OK;
+        }
+    }
+    if (d->scheme_count == FPG_COUNT(d->schemes)) {
+        return fpg_refuse_file(at->path, "%s gives more than %zu kinds of integer weight",
+                               at->source, FPG_COUNT(d->schemes));
+    }
+    d->schemes[d->scheme_count++] = scheme;
+    return FPG_OK;
+}
+
+static fpg_status declare_group(fpg_declared *d, const fpg_config_place *at, const json_t *weights,
+                                bool takes_any_integers) {
+    const json_t *bits = json_object_get(weights, "num_bits");
+    const json_t *symmetric = json_object_get(weights, "symmetric");
+    const json_t *order = json_object_get(weights, "actorder");
+    const int64_t group = json_integer_value(json_object_get(weights, "group_size"));
+    const bool is_permuted = fpg_json_starts_with(weights, "actorder", "group") ||
+                             fpg_json_starts_with(weights, "actorder", "dynamic") ||
+                             json_is_true(order);
+    const bool is_symmetric = fpg_is_empty_json(symmetric) || json_is_true(symmetric);
+    if (takes_any_integers && !fpg_json_starts_with(weights, "type", "float")) {
+        return fpg_declare_integers(d, at,
+                                    (fpg_integer_scheme){group > 0 ? group : 0,
+                                                         bits ? (int)json_integer_value(bits) : 8,
+                                                         is_symmetric, is_permuted, is_permuted});
+    }
+    const fpg_config_place key = fpg_place_inside(at, is_permuted ? "actorder" : "symmetric");
+    return is_symmetric && !is_permuted ? FPG_OK
+                                        : fpg_refuse_config(&key, is_permuted ? order : symmetric);
+}
+
+fpg_status fpg_declare_config_groups(fpg_declared *d, const fpg_config_place *at,
+                                     const json_t *config, bool takes_any_integers) {
+    const char *name = NULL;
+    json_t *group = NULL;
+    json_object_foreach (json_object_get(config, "config_groups"), name, group) {
+        const json_t *weights = json_object_get(group, "weights");
+        const fpg_config_place inside =
+            fpg_place_inside(at, fpg_phrase_of("config_groups.%.80s.weights", name).text);
+        FPG_TRY(json_is_object(weights) ? declare_group(d, &inside, weights, takes_any_integers)
+                                        : FPG_OK);
+    }
+    return FPG_OK;
 }
 
 bool fpg_json_starts_with(const json_t *object, const char *key, const char *prefix) {

@@ -9,6 +9,7 @@
 // One understood key. A table of them ends with {0}. Write them with the macros below.
 typedef struct fpg_config_rule {
     const char *key; // "*" matches any key, and each item of a list
+    bool lists_keys;
     const char *values;
     const struct fpg_config_rule *fields;
 } fpg_config_rule;
@@ -16,6 +17,9 @@ typedef struct fpg_config_rule {
 // The value does not affect the weights, or the layout's read_config checks it.
 #define FPG_ANY(name) \
     { .key = (name) }
+// The same for each of these space-separated keys.
+#define FPG_ANY_OF(names) \
+    { .key = " " names " ", .lists_keys = true }
 // The value is one of these space-separated words, written as JSON without quotes.
 #define FPG_ONE_OF(name, words) \
     { .key = (name), .values = " " words " " }
@@ -57,13 +61,23 @@ fpg_status fpg_declare_block(fpg_declared *d, const fpg_config_place *outer, con
 fpg_status fpg_add_declared_block(fpg_declared *d, const fpg_config_place *at, const json_t *value,
                                   int64_t rows, int64_t columns);
 
+// Declares a scheme that the config at `at` gives.
+fpg_status fpg_declare_integers(fpg_declared *d, const fpg_config_place *at,
+                                fpg_integer_scheme scheme);
+
 // ---- Rules that compressed-tensors and ModelOpt share, since both write `config_groups` ----
 
 extern const fpg_config_rule fpg_config_group_rules[];
 
-#define FPG_FORMAT_RULE                                                                         \
-    FPG_ONE_OF("format", "dense float-quantized int-quantized naive-quantized mixed-precision " \
-                         "mxfp8-quantized mxfp4-pack-quantized nvfp4-pack-quantized")
+// Declares the scheme of each group whose weights are integers. Only those may be asymmetric or
+// permuted, and only if `takes_any_integers`.
+fpg_status fpg_declare_config_groups(fpg_declared *d, const fpg_config_place *at,
+                                     const json_t *config, bool takes_any_integers);
+
+#define FPG_FORMAT_RULE                                                               \
+    FPG_ONE_OF("format",                                                              \
+               "dense float-quantized int-quantized naive-quantized mixed-precision " \
+               "pack-quantized mxfp8-quantized mxfp4-pack-quantized nvfp4-pack-quantized")
 
 // ModelOpt puts these on a layer, on a group or on the whole model.
 #define FPG_ALGORITHM_RULES                                                                        \

@@ -19,8 +19,9 @@ typedef struct fpg_layout_request {
 typedef struct fpg_checkpoint_layout {
     // ---- Reading ----
 
-    const char *quant_method; // as a `quantization_config` names the layout
-    const char *config_file;  // a file beside config.json that may hold such a config
+    const char *quant_method;       // as a `quantization_config` names the layout
+    const char *config_file;        // a file beside config.json that may hold such a config
+    const char *config_file_suffix; // that file counts only if some array's name ends in this
     const char *metadata_key; // a key of safetensors metadata that holds a config of its own kind
     const fpg_config_rule *config_rules;
 
@@ -35,11 +36,21 @@ typedef struct fpg_checkpoint_layout {
 
     // ---- Writing ----
 
-    // The name of the shipped format that the layout stores `format` as, or NULL if it cannot.
+    const char *formats; // those that it holds, for messages
+    bool is_opt_in;      // it is written only if the user names it or a reader
+    // If this is not NULL, only the linear layers of a folder can be written, and its config must
+    // name one of these space-separated classes.
+    const char *architectures;
+
+    // The name under which model_types.json knows `format`, or NULL if the layout cannot store it.
     const char *(*find_format)(const fpg_format *format);
 
     // The arrays for one weight. Their count is 0 if the layout cannot hold its shape.
     fpg_weight_arrays (*arrays_for)(const fpg_stored_weight *weight);
+
+    // Sets the packings of a weight that is about to be written to those arrays, and fills any
+    // array that does not depend on its values.
+    fpg_status (*prepare_weight)(fpg_weight *out, const fpg_array *arrays);
 
     // Before a folder is written: deselects the weights that its reader could not load, or refuses.
     fpg_status (*fit_to_reader)(const fpg_layout_request *request);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "checkpoint/folder.h"
+#include "checkpoint/formats.h"
 
 #define USUAL_READER "transformers"
 
@@ -12,7 +13,8 @@
 static bool can_load(const fpg_layout_request *r, const char *reader, const fpg_weight *w) {
     const fpg_stored_weight stored = {w->entry, r->format, w->is_transposed, false};
     const int64_t group = r->format->rule.block_rows == 1 ? r->format->rule.block_columns : 0;
-    return !w->layer.is_tied && !fpg_unsupported_type(reader, r->model->config, w->layer.role) &&
+    return (!r->layout->architectures || w->layer.role == FPG_ROLE_LINEAR) && !w->layer.is_tied &&
+           !fpg_unsupported_type(reader, r->model->config, w->layer.role) &&
            r->layout->arrays_for(&stored).count && fpg_ends_with(w->entry.name, ".weight") &&
            (!group || w->columns % group == 0);
 }
@@ -76,6 +78,12 @@ static const char *obstacle_to_expert(const reader_check *check, bool is_quantis
                    : "it takes experts in this format only in a bf16 "
                      "model, so convert to that first";
     }
+    if (lists_format(check, "expert_formats_in_scale_dtype")) {
+        const fpg_dtype *scale = fpg_native_dtype(fpg_scale_of(check->request->format));
+        return strcmp(check->dtype, fpg_torch_name(scale)) == 0
+                   ? ""
+                   : "it takes integer experts only if their scales have the model's dtype";
+    }
     return lists_format(check, "expert_formats") ? "" : "it cannot take experts in this format";
 }
 
@@ -85,7 +93,13 @@ static fpg_status check_weight(reader_check *check, size_t index) {
     const int block_rows = (int)r->format->rule.block_rows;
     if (r->choices[index] == FPG_SELECTED && !is_converted(check, index) &&
         (w->scale || w->recorded)) {
-        check->obstacle = fpg_phrase_of("it wants `%.160s` unquantised", w->entry.name);
+        const int group = block_rows == 1 ? (int)r->format->rule.block_columns : 0;
+        check->obstacle =
+            group && w->columns % group
+                ? fpg_phrase_of(
+                      "it wants whole groups, and %d does not divide the %lld columns of `%.120s`",
+                      group, (long long)w->columns, w->entry.name)
+                : fpg_phrase_of("it wants `%.160s` unquantised", w->entry.name);
     } else if (fpg_is_expert(w->layer.role) && w->entry.rank == 2) {
         check->obstacle =
             fpg_phrase_of("%s", obstacle_to_expert(check, is_converted(check, index)));
@@ -99,6 +113,12 @@ static fpg_status check_weight(reader_check *check, size_t index) {
     return *check->obstacle.text ? FPG_OK : check_group(check, index);
 }
 
+static bool has_architecture(const json_t *config, const char *names) {
+    const char *name =
+        json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
+    return name && strstr(fpg_phrase_of(" %s ", names).text, fpg_phrase_of(" %.80s ", name).text);
+}
+
 static fpg_phrase obstacle_to_type(const reader_check *check) {
     const json_t *config = check->request->model->config;
     const char *unknown = fpg_unknown_model_type(config);
@@ -106,6 +126,10 @@ static fpg_phrase obstacle_to_type(const reader_check *check) {
         return !config    ? fpg_phrase_of("the folder has no config.json")
                : *unknown ? fpg_phrase_of("fpgen does not know the model type `%.80s`", unknown)
                           : fpg_phrase_of("its config names no `model_type`");
+    }
+    const char *architectures = check->request->layout->architectures;
+    if (architectures && !has_architecture(config, architectures)) {
+        return fpg_phrase_of("it is known to load only these: %s", architectures);
     }
     const char *unsupported = fpg_unsupported_type(check->reader, config, FPG_ROLE_LINEAR);
     if (unsupported) {

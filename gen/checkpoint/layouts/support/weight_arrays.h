@@ -16,10 +16,11 @@ typedef struct fpg_weight_arrays {
     fpg_entry parts[FPG_MAX_FOREIGN_PARTS]; // in the order of fpg_parts_of
     const char
         *suffixes[FPG_MAX_FOREIGN_PARTS]; // which follow the weight's name in each part's name
-    int64_t bytes;                        // of all the parts
-    bool is_foreign;                      // they are in another tool's layout
-    bool needs_record;                    // they are in fpgen's layout, and are no plain tensor
-    bool divides;                         // the tensor scale is stored as its reciprocal
+    size_t replaced_bytes; // so many of that name's last bytes make way for the suffix
+    int64_t bytes;         // of all the parts
+    bool is_foreign;       // they are in another tool's layout
+    bool needs_record;     // they are in fpgen's layout, and are no plain tensor
+    bool divides;          // the tensor scale is stored as its reciprocal
 } fpg_weight_arrays;
 
 // Appends a part with this dtype and the rank and shape of `shape`.
