@@ -158,6 +158,7 @@ TEST(every_device_gives_the_same_bits) {
         "{weights: nvfp4, moments: mxfp8}",
         "{weights: int8_row, master: none}",
         "{weights: e4m3, master: flex16_5, moments: e5m2}",
+        "{weights: q4_1, master: q4_0, moments: iq4_nl}",
     };
     for (size_t i = 0; i < (random_count ? FPG_COUNT(policies) : 2); i++) {
         puts(policies[i]);
@@ -166,11 +167,15 @@ TEST(every_device_gives_the_same_bits) {
     }
 }
 
-static const fpg_format *signed_format(uint64_t *state) {
+// Weights with a master copy may have an offset, but the optimiser's state may not.
+static const fpg_format *signed_format(bool is_state, uint64_t *state) {
     for (;;) {
         const uint64_t seed = fpg_next_random(state) % 100000;
-        const fpg_policy policy = {sizeof policy, .weights = seed % 4 ? random_element(seed)
-                                                                      : random_scaled(seed)};
+        const fpg_policy policy = {sizeof policy,
+                                   .weights = seed % 4   ? random_element(seed)
+                                              : seed % 8 ? random_ranged(seed)
+                                                         : random_scaled(seed),
+                                   .no_master = is_state};
         if (fpg_policy_resolve(&policy, FPG_CPU, NULL, &(fpg_policy){.size = sizeof policy}) ==
             FPG_OK) {
             return policy.weights;
@@ -183,9 +188,9 @@ TEST(random_policies_do_too) {
     for (uint64_t seed = 1; seed <= random_count; seed++) {
         uint64_t state = seed;
         fpg_policy policy = {sizeof policy, .no_master = seed % 4 == 0};
-        policy.weights = signed_format(&state);
-        policy.master = seed % 2 ? signed_format(&state) : NULL;
-        policy.moments = seed % 3 ? signed_format(&state) : NULL;
+        policy.weights = signed_format(policy.no_master, &state);
+        policy.master = seed % 2 ? signed_format(true, &state) : NULL;
+        policy.moments = seed % 3 ? signed_format(true, &state) : NULL;
         const int rows = 1 + (int)below(&state, 9);
         check_against_twin(policy, rows, 1 + (int)below(&state, 80), seed % 5 == 0);
     }
