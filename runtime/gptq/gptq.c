@@ -29,7 +29,7 @@ typedef struct {
     const job *job;
     fpg_tile_rows rows;
     fpg_tile_column *weights, *errors, *elements;
-    fpg_grid *grids; // for each block
+    fpg_tile_grid *grids; // for each block
 } tile;
 
 typedef struct {
@@ -164,7 +164,7 @@ static void store_elements(tile *t) {
 static uint32_t solve_tile(const void *context, const fpg_region *region) {
     const job *j = context;
     const size_t bytes =
-        3 * j->columns * sizeof(fpg_tile_column) + count_blocks(j) * sizeof(fpg_grid);
+        3 * j->columns * sizeof(fpg_tile_column) + count_blocks(j) * sizeof(fpg_tile_grid);
     fpg_tile_column *memory = aligned_alloc(sizeof(fpg_tile_column), bytes);
     if (!memory) {
         return FPG_OUT_OF_MEMORY;
@@ -175,7 +175,7 @@ static uint32_t solve_tile(const void *context, const fpg_region *region) {
               .weights = memory,
               .errors = memory + j->columns,
               .elements = memory + 2 * j->columns,
-              .grids = (fpg_grid *)(memory + 3 * j->columns)};
+              .grids = (fpg_tile_grid *)(memory + 3 * j->columns)};
     load_weights(&t);
     const fpg_status status = round_with_feedback(&t);
     if (status == FPG_OK) {

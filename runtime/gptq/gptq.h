@@ -12,10 +12,6 @@
 
 #include "base/error.h"
 
-enum {
-    FPG_MAX_RECHOSEN_BLOCK = 64
-};
-
 // Without an `order`, the scales are searched and each weight is rounded to nearest. Every other
 // array is indexed by a column's place in `order`, and the matrices are square.
 typedef struct fpg_gptq_problem {

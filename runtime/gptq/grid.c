@@ -1,9 +1,8 @@
 #include "gptq/grid.h"
 
-#include <float.h>
 #include <string.h>
 
-#include "gptq/gptq.h"
+#include "cpu/cast/row_chunks.h"
 
 // The compiler splits this into whichever vectors it may use.
 typedef float column_vector
@@ -46,43 +45,39 @@ fpg_status fpg_search_block(const fpg_tile_rows *rows, int64_t block, const fpg_
     return fpg_choose_scales(&source, &blocks, &options);
 }
 
-// Decodes word 0 or 1 of each row's entry. The padding repeats the last row.
-static void load_words(const fpg_tile_rows *rows, int64_t block, const fpg_format *format,
-                       size_t word, fpg_tile_column *values) {
-    const size_t bytes = (size_t)fpg_scale_word_bytes(rows->destination->format);
-    uint8_t words[sizeof(fpg_tile_column)];
-    for (size_t lane = 0; lane < FPG_TILE_ROWS; lane++) {
-        const int64_t row = rows->first_row + fpg_smaller((int64_t)lane, rows->count - 1);
-        memcpy(words + lane * bytes, entry_of(rows->destination, row, block) + word * bytes, bytes);
+// Decodes the entries of a run of rows. Those of a tall block are one entry, with a stride of 0.
+static int64_t decode_entries(const fpg_tile_rows *rows, int64_t block, int64_t lane,
+                              fpg_tile_grid *grid) {
+    const fpg_tensor *t = rows->destination;
+    const fpg_rule *rule = &t->format->rule;
+    const int64_t row = rows->first_row + lane;
+    const int64_t height = rule->block_rows;
+    const int64_t count =
+        fpg_smaller(rows->count - lane, height > 1 ? height - row % height : FPG_TILE_ROWS);
+    uint32_t factors[2 * FPG_STEP];
+    uint32_t offsets[2 * FPG_STEP];
+    fpg_decode_entries(rows->kernels, t->format, entry_of(t, row, block),
+                       height == 1 ? t->scales.row_stride : 0, t->scale, (size_t)count, factors,
+                       offsets);
+    rows->kernels->find_divisors(factors, false, factors, (size_t)count);
+    memcpy(grid->factors.rows + lane, factors, (size_t)count * sizeof(float));
+    if (rule->has_offset) {
+        fpg_tile_column *to = rule->is_zero_point ? &grid->zero_points : &grid->offsets;
+        memcpy(to->rows + lane, offsets, (size_t)count * sizeof(float));
     }
-    const fpg_cpu_ops decoding = {.kernels = rows->kernels, .from = format, .to = fpg_f32()};
-    fpg_convert_elements(&decoding, words, (uint8_t *)values, FPG_TILE_ROWS, (fpg_chunk_rng){0});
+    return count;
 }
 
-void fpg_load_grid(const fpg_tile_rows *rows, int64_t block, fpg_grid *grid) {
-    const fpg_format *format = rows->destination->format;
+void fpg_load_grid(const fpg_tile_rows *rows, int64_t block, fpg_tile_grid *grid) {
     memset(grid, 0, sizeof *grid);
-    if (!fpg_is_scaled(format)) {
-        VECTOR(&grid->factors) += 1;
-        return;
-    }
-    load_words(rows, block, fpg_scale_of(format), 0, &grid->factors);
-    if (format->rule.has_offset) {
-        load_words(rows, block, fpg_offset_of(format), 1,
-                   format->rule.is_zero_point ? &grid->zero_points : &grid->offsets);
-    }
-    if (format->rule.has_tensor_scale) {
-        VECTOR(&grid->factors) *= *rows->destination->scale;
-        VECTOR(&grid->offsets) *= *rows->destination->scale;
-    }
-    for (size_t lane = 0; lane < FPG_TILE_ROWS; lane++) { // a cast avoids 0 / 0 in the same way
-        float *factor = &grid->factors.rows[lane];
-        *factor = *factor == 0 ? FLT_TRUE_MIN : *factor;
+    VECTOR(&grid->factors) += 1;
+    for (int64_t lane = 0; fpg_is_scaled(rows->destination->format) && lane < rows->count;) {
+        lane += decode_entries(rows, block, lane, grid);
     }
 }
 
-void fpg_round_to_grid(const fpg_tile_rows *rows, const fpg_grid *grid, fpg_tile_column *values,
-                       fpg_tile_column *elements) {
+void fpg_round_to_grid(const fpg_tile_rows *rows, const fpg_tile_grid *grid,
+                       fpg_tile_column *values, fpg_tile_column *elements) {
     const fpg_cpu_ops rounding = {
         .kernels = rows->kernels, .from = fpg_f32(), .through = rows->element, .to = fpg_f32()};
     VECTOR(values) = (VECTOR(values) - VECTOR(&grid->offsets)) / VECTOR(&grid->factors) +

@@ -3,10 +3,14 @@
 
 #include "cpu/cast/fused_ops.h"
 
+enum {
+    FPG_MAX_RECHOSEN_BLOCK = 64
+};
+
 // A value is (element - zero point) x factor + offset.
-typedef struct fpg_grid {
+typedef struct fpg_tile_grid {
     fpg_tile_column zero_points, factors, offsets;
-} fpg_grid;
+} fpg_tile_grid;
 
 // Some rows of the destination, from `first_row` on. The tile's other lanes are padding.
 typedef struct fpg_tile_rows {
@@ -24,8 +28,8 @@ fpg_status fpg_search_block(const fpg_tile_rows *rows, int64_t block, const fpg_
                             const float *importance, size_t count);
 
 // Decodes the destination's scales. A format with none has one block, whose factor is 1.
-void fpg_load_grid(const fpg_tile_rows *rows, int64_t block, fpg_grid *grid);
+void fpg_load_grid(const fpg_tile_rows *rows, int64_t block, fpg_tile_grid *grid);
 
 // Finds the elements whose values are nearest to `values`, and replaces `values` by theirs.
-void fpg_round_to_grid(const fpg_tile_rows *rows, const fpg_grid *grid, fpg_tile_column *values,
-                       fpg_tile_column *elements);
+void fpg_round_to_grid(const fpg_tile_rows *rows, const fpg_tile_grid *grid,
+                       fpg_tile_column *values, fpg_tile_column *elements);

@@ -14,6 +14,7 @@ from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
 from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
 from torch._guards import CompileContext
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import TorchDispatchMode
 
 T = TypeVar("T", bound=torch.Tensor)
 
@@ -21,6 +22,9 @@ T = TypeVar("T", bound=torch.Tensor)
 # active. Always going through the dispatcher instead would make small calls several times slower.
 count_dispatch_modes = _len_torch_dispatch_stack
 is_in_func_transform = _are_functorch_transforms_active
+
+# It is documented as the way to intercept operators, but has no public name.
+DispatchMode = TorchDispatchMode
 
 # The allocator of Inductor's generated code. torch.empty takes twice as long, which a small cast
 # would notice.

@@ -13,6 +13,8 @@ from fpgen.torch._models import apply_policy, pack_linears
 from fpgen.torch._packed_experts import PackedExperts
 from fpgen.torch._packed_linear import PackedLinear
 from fpgen.torch._packed_matrix import PackedMatrix
+from fpgen.torch._quantize import quantize
+from fpgen.torch._sampling import sample_calibration
 
 __all__ = [
     "Linear",
@@ -26,7 +28,9 @@ __all__ = [
     "grouped_matmul",
     "matmul",
     "pack_linears",
+    "quantize",
     "round",
+    "sample_calibration",
 ]
 
 register_torch()

@@ -7,13 +7,15 @@ import torch
 
 from fpgen._core._format import FormatLike, ScaleRule, as_format
 from fpgen.torch._linear import Linear
+from fpgen.torch._matrices import Matrices
 from fpgen.torch._modules import own_parameters, pretrained_models
 from fpgen.torch._packed_linear import change_class
-from fpgen.torch._packed_matrix import PackedMatrix
+from fpgen.torch._packed_matrix import LayerOptions, PackedMatrix
 from fpgen.torch._packed_weight import PackedWeight
 from fpgen.torch._packing import encode_weight, install, layer_options
 from fpgen.torch._policy import PolicyLike
 from fpgen.torch._selection import Patterns, Weight, select_weights
+from fpgen.torch._snapshot import Snapshot
 from fpgen.torch._states import follow_states
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -82,6 +84,42 @@ def _transformers_support() -> Any:
     return _quantizer
 
 
+def weights_to_pack(model: torch.nn.Module, exclude: Patterns, include: Patterns) -> list[Weight]:
+    weights = [w for w in select_weights(model, exclude, include) if not _is_packed(w)]
+    if not weights:
+        raise ValueError(
+            "the model has no torch.nn.Linear or other layer left to pack; `include` takes more"
+        )
+    for weight in weights:
+        _check_packable(weight)
+    return weights
+
+
+def parts_in_files(model: torch.nn.Module, weight: Weight) -> int | None:
+    """Counts the tensors that the model's files hold for each matrix of a stack, if they cut it."""
+    support = _transformers_support() if weight.tensor.ndim == 3 else None
+    models = pretrained_models(model) if support else []
+    return support.parts_in_files(models[0], weight) if support and models else None
+
+
+def install_all(
+    model: torch.nn.Module, weights: list[Weight], encoded: list[Matrices], options: LayerOptions
+) -> None:
+    """Installs all the weights, or none if it is interrupted. It empties `encoded` on the way."""
+    support, snapshot = _transformers_support(), Snapshot(model)
+    format = encoded[0].parts[0].format
+    try:
+        for weight in reversed(weights):
+            install(weight.owners, encoded.pop(), options)
+        _stop_fused_paths(model)
+        follow_states(model)
+        if support:
+            support.attach(model, format, options)
+    except BaseException:
+        snapshot.restore()
+        raise
+
+
 def pack_linears(
     model: Model,
     format: FormatLike,
@@ -104,27 +142,14 @@ def pack_linears(
     """
     format = as_format(format)
     options = layer_options(activations, may_round, low_latency, batch_invariant)
-    weights = [w for w in select_weights(model, exclude, include) if not _is_packed(w)]
-    if not weights:
-        raise ValueError(
-            "the model has no torch.nn.Linear or other layer left to pack; `include` takes more"
+    weights = weights_to_pack(model, exclude, include)
+    encoded = [
+        encode_weight(
+            w.name, w.tensor, format, w.is_transposed, parts_in_files(model, w), scale_rule
         )
-    support, models = _transformers_support(), pretrained_models(model)
-    encoded = []
-    for weight in weights:
-        _check_packable(weight)
-        parts = support.parts_in_files(models[0], weight) if support and models else None
-        encoded.append(
-            encode_weight(
-                weight.name, weight.tensor, format, weight.is_transposed, parts, scale_rule
-            )
-        )
-    for weight in reversed(weights):
-        install(weight.owners, encoded.pop(), options)
-    _stop_fused_paths(model)
-    follow_states(model)
-    if support:
-        support.attach(model, format, options)
+        for w in weights
+    ]
+    install_all(model, weights, encoded, options)
     return model
 
 

@@ -44,7 +44,7 @@ def layer_options(
     return options
 
 
-def _check_range(name: str, weight: torch.Tensor, format: Format) -> None:
+def check_range(name: str, weight: torch.Tensor, format: Format) -> None:
     """Refuses what `fpgen convert` refuses, by the same C function.
 
     The statistics are those of gen/checkpoint/quantise/amax.c. They are computed with PyTorch
@@ -77,7 +77,7 @@ def encode_weight(
 ) -> Matrices:
     """Blocks run along the inputs. `parts` cuts each matrix of a stack, as its files would."""
     weight = weight.detach()
-    _check_range(name, weight, format)
+    check_range(name, weight, format)
     rows = weight.mT if is_transposed else weight
     quantise = functools.partial(encode, format=format, scale_rule=scale_rule)
     if parts is None:

@@ -98,12 +98,12 @@ def _select_in_c(
     return _native.select_weights(config, weights, patterns)
 
 
-def _unwrapped(model: Any) -> nn.Module:
+def unwrapped(model: Any) -> nn.Module:
     """Strips wrappers, whose prefixes are not part of the names in a model's files."""
     if isinstance(model, loaded_class("peft.peft_model", "PeftModel")):
-        return _unwrapped(model.get_base_model())
+        return unwrapped(model.get_base_model())
     if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
-        return _unwrapped(model.module)
+        return unwrapped(model.module)
     return without_compile_wrapper(model)
 
 
@@ -112,7 +112,7 @@ def select_weights(model: nn.Module, exclude: Patterns, include: Patterns) -> li
 
     A tied weight is selected only if it is selected under each of its names.
     """
-    model = _unwrapped(model)
+    model = unwrapped(model)
     candidates = sorted(_candidates(model), key=lambda c: c.name.encode())
     included = _patterns(include, True)
     choices = _select_in_c(model, candidates, _patterns(exclude, False) + included)

@@ -1,0 +1,146 @@
+"""Reads the user's calibration batches, and takes the padding out of them."""
+
+import inspect
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from fpgen.torch._modules import pretrained_models
+from fpgen.torch._wrappers import find_instances, map_instances
+
+MAX_BATCHES = 4096  # each one waits in two threads
+_IGNORED_LABEL = -100
+
+Calibration = Iterable[Any] | torch.Tensor | Mapping[str, Any]
+
+
+class Batch(NamedTuple):
+    """The arguments of one forward pass, with no padding."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def run(self, model: torch.nn.Module) -> Any:
+        """The model gets copies, since it may write into its inputs."""
+        args, kwargs = map_instances(torch.Tensor, torch.Tensor.clone, (self.args, self.kwargs))
+        return model(*args, **kwargs)
+
+
+def _as_batch(given: Any, forward: inspect.Signature) -> Batch:
+    """Names the arguments where it can. Items that `forward` has no place for are labels."""
+    if isinstance(given, Mapping):
+        return Batch((), dict(given))
+    items = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if items and isinstance(items[0], Mapping) and "input_ids" in items[0]:
+        return Batch((), dict(items[0]))
+    kinds = [(name, parameter.kind) for name, parameter in forward.parameters.items()]
+    names = [name for name, kind in kinds if kind is inspect.Parameter.POSITIONAL_OR_KEYWORD]
+    unnamed = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.POSITIONAL_ONLY
+    if any(kind in unnamed for _, kind in kinds):
+        return Batch(items, {})
+    return Batch((), dict(zip(names, items, strict=False)))
+
+
+def _for_model(batch: Batch, model: torch.nn.Module) -> Batch:
+    """Copies the tensors to the model's device and dtype. A generator may reuse its own."""
+    like = next(p for p in model.parameters() if p.is_floating_point())
+
+    def moved(tensor: torch.Tensor) -> torch.Tensor:
+        dtype = like.dtype if tensor.is_floating_point() else tensor.dtype
+        return tensor.detach().to(like.device, dtype, copy=True)
+
+    arguments = map_instances(np.ndarray, torch.tensor, tuple(batch))
+    return Batch(*map_instances(torch.Tensor, moved, arguments))
+
+
+def _is_for_decoder(name: str, is_encoder_decoder: bool) -> bool:
+    return name.startswith(("decoder_", "tgt")) or (name == "labels" and is_encoder_decoder)
+
+
+def _real_tokens(kwargs: dict[str, Any], is_encoder_decoder: bool) -> dict[str, torch.Tensor]:
+    """Maps each argument that has padding to a mask of its real tokens."""
+    tensors = {n: t for n, t in kwargs.items() if isinstance(t, torch.Tensor) and t.ndim > 1}
+    masks: dict[bool, torch.Tensor] = {}
+    if is_encoder_decoder and "labels" in tensors:  # only ignored labels at the end are padding
+        masks[True] = (tensors["labels"] != _IGNORED_LABEL).flip(1).cumsum(1).flip(1) > 0
+    for name, tensor in tensors.items():
+        if tensor.ndim == 2 and name.endswith(("attention_mask", "key_padding_mask")):
+            is_real = tensor != 0 if name.endswith("attention_mask") else tensor == 0
+            masks[_is_for_decoder(name, is_encoder_decoder)] = is_real
+    found = {}
+    for side, mask in masks.items():
+        names = [n for n in tensors if _is_for_decoder(n, is_encoder_decoder) == side]
+        names = [n for n in names if tensors[n].shape[:2] == mask.shape]
+        is_whisper = not side and "input_features" in set(tensors) - set(names)  # it pads to 30 s
+        if not mask.all() and not is_whisper:
+            found |= dict.fromkeys(names, mask)
+    return found
+
+
+def _without_padding(batch: Batch, is_encoder_decoder: bool, number: int) -> list[Batch]:
+    """Cuts a padded batch into batches of sequences with the same mask, and drops the padding.
+
+    Masking a layer's inputs would not do, since layers such as experts reorder the tokens.
+    """
+    masks = _real_tokens(batch.kwargs, is_encoder_decoder)
+    if not masks:
+        return [batch]
+    patterns, pattern_of_row = torch.cat([*masks.values()], 1).unique(dim=0, return_inverse=True)
+    tensors = {n: t for n, t in batch.kwargs.items() if isinstance(t, torch.Tensor) and t.ndim}
+    for name, tensor in tensors.items():
+        if len(tensor) != len(pattern_of_row) or (name.endswith("_mask") and tensor.ndim > 2):
+            raise ValueError(
+                f"calibration batch {number} is padded, but `{name}` does not have one row for "
+                "each sequence; pass the sequences one by one, without padding"
+            )
+    pieces = []
+    for pattern in range(len(patterns)):
+        rows = (pattern_of_row == pattern).nonzero()[:, 0]
+        piece = {name: tensor[rows] for name, tensor in tensors.items()}
+        piece |= {name: piece[name][:, mask[rows[0]]] for name, mask in masks.items()}
+        if all(piece[name].numel() for name in masks):
+            pieces.append(Batch(batch.args, batch.kwargs | piece))
+    return pieces
+
+
+def _check_finite(batch: Batch, number: int) -> None:
+    inputs = [value for name, value in batch.kwargs.items() if "mask" not in name]  # may hold -inf
+    for tensor in find_instances(torch.Tensor, (batch.args, inputs)):
+        if tensor.is_floating_point() and not tensor.isfinite().all():
+            raise ValueError(f"calibration batch {number} holds NaN or Inf; leave it out")
+
+
+def _each_batch(model: torch.nn.Module, calibration: Iterable[Any]) -> Iterable[Batch]:
+    forward = inspect.signature(model.forward)
+    is_pretrained = model in pretrained_models(model)[:1]
+    is_encoder_decoder = is_pretrained and getattr(model.config, "is_encoder_decoder", False)
+    for number, given in enumerate(calibration):
+        batch = _for_model(_as_batch(given, forward), model)
+        if not find_instances(torch.Tensor, tuple(batch)) and isinstance(given, str | list | int):
+            raise TypeError(
+                f"calibration batch {number} holds no tensor; a batch is a tensor, a tuple or a "
+                'dict, such as `tokenizer(text, return_tensors="pt")` gives'
+            )
+        if is_pretrained and "use_cache" in forward.parameters:
+            batch.kwargs["use_cache"] = False  # it would keep every layer's keys and values
+        for piece in _without_padding(batch, is_encoder_decoder, number):
+            _check_finite(piece, number)
+            yield piece
+
+
+def read_batches(model: torch.nn.Module, calibration: Calibration) -> list[Batch]:
+    """Goes through `calibration` once. A lone tensor or dict is one batch."""
+    is_one = isinstance(calibration, torch.Tensor | np.ndarray | Mapping | str)
+    each = _each_batch(model, [calibration] if is_one else calibration)
+    batches = list(itertools.islice(each, MAX_BATCHES + 1))
+    if not batches:
+        raise ValueError("`calibration` is empty; it needs at least one batch of real inputs")
+    if len(batches) > MAX_BATCHES:
+        raise ValueError(
+            f"`calibration` has more than {MAX_BATCHES} batches or padded sequences, and all of "
+            "them are held in memory; take the first few hundred with itertools.islice"
+        )
+    return batches

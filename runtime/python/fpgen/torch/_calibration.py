@@ -1,0 +1,154 @@
+"""Takes the calibration batches through a model together, and visits each weight on the way.
+
+Every batch waits before a layer, the layer is quantised for those inputs, and the batches go on
+through the quantised layer. A second copy of each batch goes through the original weights, which
+shows how far the earlier layers' errors have moved this layer's outputs.
+
+    original    x ---> W1 ---> x  ---> W2 --->
+    quantised   x ---> Q1 ---> x' ---> Q2 --->     Q2 x' should be near W2 x, and not W2 x'
+
+Experts, and weights that a pass uses more than once, cannot be waited for in that way. The batches
+go through their original values, and they are visited after their last use.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from fpgen.torch._batches import Batch
+from fpgen.torch._gptq import Statistics, rows_of_weight
+from fpgen.torch._matmul_inputs import Finder, Use, count_matrices
+from fpgen.torch._schedule import Step, find_steps
+from fpgen.torch._selection import Weight
+from fpgen.torch._snapshot import with_cleanup
+from fpgen.torch._statistics import Sums, fingerprint, output_errors
+from fpgen.torch._watched_pass import WatchedPass
+
+# A layer that adds to the residual stream takes on this much of the error that the stream carries.
+_RESIDUAL_SHARE = 0.3
+
+
+class Layer(NamedTuple):
+    weight: Weight
+    statistics: list[Statistics | None]  # for each matrix; None if no input has reached it
+    siblings: list[Weight]  # the weights with the same input, this one included
+    drift: torch.Tensor | None = None
+
+
+# It may return the quantised outputs x inputs of a single matrix, for the batches to go through.
+Visitor = Callable[[Layer], torch.Tensor | None]
+
+
+class _Walk:
+    def __init__(
+        self,
+        weights: list[Weight],
+        steps: list[Step],
+        visit: Visitor,
+        passes: list[WatchedPass],
+        originals: list[WatchedPass],
+    ) -> None:
+        self._steps, self._visit = steps, visit
+        self._passes, self._originals = passes, originals
+        self._position = {w.name: i for i, step in enumerate(steps) for w in step.weights}
+        self._unvisited = {weight.name: weight for weight in weights}
+        self._sums: dict[tuple[str, int], Sums] = {}
+        self._previous: tuple[list[list[float]], Statistics | None] = [], None
+
+    def run(self) -> None:
+        for position, step in enumerate(self._steps):
+            waits_at = partial(self._is_ahead, position)
+            uses = [each.run_until(waits_at, self._collect) for each in self._passes]
+            for earlier in self._steps[:position]:
+                if earlier.last == position - 1:
+                    self._visit_collected(earlier.weights)
+            if step.is_sequential:
+                self._visit_waiting(step, uses)
+        if self._unvisited:
+            for each in self._passes:
+                each.run_until(lambda use: False, self._collect)
+            self._visit_collected(list(self._unvisited.values()))
+
+    def _is_ahead(self, position: int, use: Use) -> bool:
+        return self._position.get(use.weight.name, -1) >= position
+
+    def _siblings(self, weight: Weight) -> list[Weight]:
+        own = self._steps[self._position[weight.name]] if weight.name in self._position else None
+        if own is None or weight.tensor.ndim == 3:
+            return [weight]
+        if len(own.weights) > 1:  # an expert's gate and up have the same parent and shape
+            key = weight.name.rsplit(".", 2)[0], weight.tensor.shape
+            return [w for w in own.weights if (w.name.rsplit(".", 2)[0], w.tensor.shape) == key]
+        alike = (step.weights for step in self._steps if step.input_group == own.input_group)
+        return [w for w, *others in alike if not others and w.tensor.ndim == 2]
+
+    def _collect(self, use: Use) -> None:
+        name = use.weight.name
+        for matrix, x in use.inputs if name in self._unvisited else ():
+            self._sums.setdefault((name, matrix), Sums(name)).add(x)
+
+    def _visit_collected(self, weights: list[Weight]) -> None:
+        for weight in weights:
+            if self._unvisited.pop(weight.name, None):
+                keys = ((weight.name, matrix) for matrix in range(count_matrices(weight)))
+                statistics = [self._sums.pop(key, Sums(weight.name)).statistics() for key in keys]
+                self._visit(Layer(weight, statistics, self._siblings(weight)))
+
+    def _errors(self, step: Step, index: int, use: Use) -> torch.Tensor | None:
+        """Returns what a waiting batch's outputs would lack, even with the original weights."""
+        original = self._originals[index]
+        twin = original.run_until(partial(self._is_ahead, self._position[use.weight.name]))
+        if not twin or twin.weight is not use.weight or twin.x.shape != use.x.shape:
+            return None  # the data have taken the two passes different ways
+        errors = output_errors(twin.x, use.x, rows_of_weight(use.weight)[0])
+        if step.has_residual:
+            wanted, found = original.residual_of(original.step()), self._passes[index].postpone(use)
+            if wanted is not None and found is not None:
+                errors = errors.add_(wanted - found, alpha=_RESIDUAL_SHARE)
+        return errors
+
+    def _visit_waiting(self, step: Step, uses: list[Use | None]) -> None:
+        weight = self._unvisited.pop(step.weights[0].name)
+        waiting = {i: u for i, u in enumerate(uses) if u and u.weight is weight and u.is_plain}
+        prints = [fingerprint(use.x) for use in waiting.values()]
+        is_new = prints != self._previous[0]  # q, k and v share a Hessian and its factors
+        sums = Sums(weight.name)
+        for index, use in waiting.items():
+            errors = self._errors(step, index, use) if self._originals else None
+            sums.add(use.x, errors, is_new)
+        if is_new:
+            self._previous = prints, sums.statistics()
+        rows = self._visit(Layer(weight, [self._previous[1]], self._siblings(weight), sums.drift()))
+        for index, use in waiting.items():
+            self._passes[index].multiply_by(
+                use, rows_of_weight(weight)[0] if rows is None else rows
+            )
+
+
+def calibrate(
+    model: torch.nn.Module,
+    weights: list[Weight],
+    batches: list[Batch],
+    visit: Visitor,
+    finds_drift: bool = False,
+) -> None:
+    """Visits each weight once, about in the order of their use. The model must be in eval mode."""
+    steps, finder = find_steps(model, weights, batches[0]), Finder(weights)
+    passes = [WatchedPass(partial(batch.run, model), finder) for batch in batches]
+    originals = []
+    if finds_drift and sum(step.is_sequential for step in steps) > 1:
+        originals = [WatchedPass(partial(batch.run, model), finder) for batch in batches]
+
+    def walk() -> None:
+        for each in passes + originals:
+            each.start()
+        _Walk(weights, steps, visit, passes, originals).run()
+
+    def close() -> None:
+        for each in reversed(passes + originals):
+            each.close()
+
+    with torch.autocast(weights[0].tensor.device.type, enabled=False):
+        with_cleanup(walk, close)

@@ -1,0 +1,108 @@
+"""quantize, which packs a model with calibration."""
+
+from typing import Any, TypeVar
+
+import torch
+
+from fpgen._casts import decode
+from fpgen._core._format import Format, FormatLike, as_format
+from fpgen.torch._batches import Batch, Calibration, read_batches
+from fpgen.torch._calibration import Layer, calibrate
+from fpgen.torch._gptq import rows_of_weight, solve, tensor_scale_for
+from fpgen.torch._matrices import Matrices
+from fpgen.torch._models import install_all, parts_in_files, weights_to_pack
+from fpgen.torch._packing import check_range, layer_options
+from fpgen.torch._progress import Progress, as_progress
+from fpgen.torch._sampling import sample_calibration
+from fpgen.torch._selection import Patterns, Weight, unwrapped
+from fpgen.torch._snapshot import in_eval_mode
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+
+
+def _check_values(weight: Weight) -> None:
+    if weight.tensor.is_meta:
+        raise ValueError(f"`{weight.name}` is on the meta device; load the model's weights first")
+    if not weight.tensor.isfinite().all():
+        raise ValueError(f"`{weight.name}` holds NaN or Inf, so it cannot be calibrated")
+
+
+def _solve_layer(layer: Layer, formats: dict[str, Format], parts: int | None) -> Matrices:
+    """Servers fuse the layers that have the same input, so those share a tensor scale.
+
+    So does a stack, unless its files hold it in `parts`, each with a scale of its own.
+    """
+    weight, format = layer.weight, formats[layer.weight.name]
+    fused = [rows_of_weight(w) for w in layer.siblings if formats[w.name] == format]
+    scale = tensor_scale_for(format, fused)
+    stack = []
+    for rows in rows_of_weight(weight):
+        statistics = layer.statistics.pop(0)  # frees each expert's factors in turn
+        scale = scale if parts is None else tensor_scale_for(format, [rows])
+        pieces = rows.chunk(parts or 1)
+        stack.append(tuple(solve(p, format, statistics, layer.drift, scale) for p in pieces))
+    return Matrices(tuple(stack), weight.tensor.ndim == 3, weight.is_transposed)
+
+
+def _solve_all(
+    model: torch.nn.Module,
+    weights: list[Weight],
+    formats: dict[str, Format],
+    batches: list[Batch],
+    progress: Progress,
+) -> list[Matrices]:
+    solved: dict[str, Matrices] = {}
+
+    def visit(layer: Layer) -> torch.Tensor | None:
+        matrices = _solve_layer(layer, formats, parts_in_files(model, layer.weight))
+        solved[layer.weight.name] = matrices
+        progress("quantising weights", len(solved), len(weights))
+        packed: Any = matrices.parts[0]
+        return None if matrices.is_stack else decode(packed, layer.weight.tensor.dtype)
+
+    progress("quantising weights", 0, len(weights))
+    calibrate(model, weights, batches, visit, finds_drift=True)
+    return [solved[weight.name] for weight in weights]
+
+
+def quantize(
+    model: Model,
+    format: FormatLike | None = None,
+    bits: float | None = None,
+    calibration: Calibration | None = None,
+    *,
+    exclude: Patterns = (),
+    include: Patterns = (),
+    progress: bool | Progress = True,
+    activations: FormatLike | None = None,
+    may_round: bool = False,
+    low_latency: bool = False,
+    batch_invariant: bool = False,
+) -> Model:
+    """Packs a model in place as `pack_linears` does, but for the least error in its outputs.
+
+        quantize(model, "nvfp4")                      # a causal language model needs no data
+        quantize(model, "q4_1", calibration=batches)  # any other module
+
+    A batch is a tensor, a tuple of arguments or a dict of keywords. `progress` prints to stderr, or
+    is a function of a label, the steps done and their total. If the call raises an error or is
+    interrupted, the model is unchanged.
+    """
+    if (format is None) == (bits is None):
+        raise TypeError("quantize takes either a `format` or `bits`")
+    if format is None:
+        raise NotImplementedError("`bits`")
+    options = layer_options(activations, may_round, low_latency, batch_invariant)
+    weights = weights_to_pack(model, exclude, include)
+    inner, report = unwrapped(model), as_progress(progress)
+    formats = dict.fromkeys((weight.name for weight in weights), as_format(format))
+    for weight in weights:
+        _check_values(weight)
+        check_range(weight.name, weight.tensor.detach(), formats[weight.name])
+
+    def solve_all() -> list[Matrices]:
+        given = sample_calibration(inner, progress=report) if calibration is None else calibration
+        return _solve_all(inner, weights, formats, read_batches(inner, given), report)
+
+    install_all(model, weights, in_eval_mode(inner, solve_all), options)
+    return model

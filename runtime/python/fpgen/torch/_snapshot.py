@@ -1,0 +1,62 @@
+"""Puts a model's modules back as they were, whenever the work on them is interrupted.
+
+These are functions and not context managers, because a KeyboardInterrupt that arrives just as
+`__exit__` is entered would skip it.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+
+class Snapshot:
+    """The class, attributes, parameters, buffers, children and hooks of each module.
+
+    It holds references, so it copies no tensor, and would not undo a write into one.
+    """
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        modules = list(model.modules())
+        self._classes = [(module, type(module)) for module in modules]
+        tables: list[Any] = [vars(module) for module in modules]
+        tables += [t for own in tables for t in own.values() if isinstance(t, dict | set)]
+        self._tables = [(table, table.copy()) for table in tables]
+
+    def restore(self) -> None:
+        for table, contents in self._tables:
+            table.clear()
+            table.update(contents)
+        for module, cls in self._classes:
+            object.__setattr__(module, "__class__", cls)
+
+
+def with_cleanup(work: Callable[[], T], clean_up: Callable[[], None]) -> T:
+    """Like `finally`, but if `clean_up` is itself interrupted, it runs again."""
+    try:
+        result = work()
+        clean_up()
+    except BaseException:
+        clean_up()
+        raise
+    return result
+
+
+def in_eval_mode(model: torch.nn.Module, work: Callable[[], T]) -> T:
+    """Runs `work` with no dropout or gradients, and undoes what forward passes store in modules."""
+
+    def evaluate() -> T:
+        for module in model.modules():  # `eval()` may be overridden to change weights
+            module.training = False
+        with torch.inference_mode(False), torch.no_grad():
+            return work()
+
+    snapshot, had_gradients = Snapshot(model), torch.is_grad_enabled()
+
+    def restore() -> None:
+        snapshot.restore()
+        torch.set_grad_enabled(had_gradients)
+
+    return with_cleanup(evaluate, restore)
