@@ -5,6 +5,7 @@
 
 #include <fpgen/spec.h>
 
+#include "api/weights.h"
 #include "cli/gemm_options.h"
 #include "cuda/driver/architecture.h"
 #include "cuda/gemm/gemm.h"
@@ -82,8 +83,11 @@ static fpg_status load_casts(const fpg_gpu *gpu, const fpg_format *wide, const f
         {.from = wide, .through = format, .to = wide},
         {.from = wide, .through = format, .to = wide, .has_scale = scales},
     };
+    // A cast through a format has room for one float of each matrix's scale and offset.
+    const bool can_go_through = scales || format->rule.block_rows ||
+                                fpg_scale_entry_bytes(format) <= (int64_t)sizeof(float);
     for (size_t i = 0; i < (fuses ? FPG_COUNT(forms) : 2); i++) {
-        FPG_TRY(load_cast(gpu, format, &forms[i]));
+        FPG_TRY(forms[i].through && !can_go_through ? FPG_OK : load_cast(gpu, format, &forms[i]));
     }
     return FPG_OK;
 }
@@ -110,9 +114,11 @@ static fpg_status load_weights(const fpg_gpu *gpu, fpg_gemm_call call) {
     fpg_kernel kernel;
     FPG_TRY(prepack.width ? fpg_load_prepack_kernel(gpu, &prepack, false, &kernel)
                           : load_copy(gpu, fpg_element_of(b), transposes));
-    FPG_TRY(fpg_is_scaled(b) && fpg_keeps_plain_scales(&prepack)
-                ? load_copy(gpu, fpg_scale_of(b), false)
-                : FPG_OK);
+    if (fpg_is_scaled(b) && fpg_keeps_plain_scales(&prepack)) {
+        const fpg_format *scales = NULL;
+        FPG_TRY(fpg_format_of_copied_scales(b, &scales));
+        FPG_TRY(load_copy(gpu, scales, false));
+    }
     call.is_gpu_prepacked = prepack.width > 0;
     return fpg_gpu_gemm_preload(gpu, &call);
 }

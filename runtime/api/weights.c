@@ -28,12 +28,16 @@ static fpg_status copy_exactly(fpg_tensor from, fpg_tensor to, fpg_stream stream
                     &(fpg_cast_options){.size = sizeof(fpg_cast_options), .stream = stream});
 }
 
-// A scale and its offset have different formats, so their entries are copied as bytes. Those that
-// do not follow each other in a row are copied one column at a time.
+fpg_status fpg_format_of_copied_scales(const fpg_format *scaled, const fpg_format **format) {
+    static const fpg_int_spec byte = {sizeof byte, "byte", .bits = 8, .is_unsigned = true};
+    *format = fpg_scale_of(scaled);
+    return fpg_offset_of(scaled) ? fpg_int_format(&byte, format) : FPG_OK;
+}
+
+// Entries that do not follow each other in a row are copied one column at a time.
 static fpg_status copy_entries(const prepacking *p) {
-    static const fpg_int_spec spec = {sizeof spec, "byte", .bits = 8, .is_unsigned = true};
     const fpg_format *byte = NULL;
-    FPG_TRY(fpg_int_format(&spec, &byte));
+    FPG_TRY(fpg_format_of_copied_scales(p->b.format, &byte));
     const fpg_scales *sides[] = {&p->b.scales, &p->weights->b.scales};
     const int64_t bytes = fpg_scale_entry_bytes(p->b.format);
     const int64_t step = sides[0]->column_stride == bytes ? sides[0]->columns : 1;

@@ -14,12 +14,14 @@ static bool reads_every_value(const fpg_format *format) {
 }
 
 // `tensor_scale` is found too, unless it is given.
-static fpg_status choose_scales(const fpg_tensor *values, const fpg_format *format,
+static fpg_status choose_scales(const fpg_tensor *values, fpg_cast_target target,
                                 fpg_given_scales given, float *tensor_scale, void *entries) {
     fpg_tensor to =
-        fpg_scaled_matrix(FPG_CPU, NULL, entries, format, values->rows, values->columns);
-    to.scale = format->rule.has_tensor_scale ? tensor_scale : NULL;
+        fpg_scaled_matrix(FPG_CPU, NULL, entries, target.format, values->rows, values->columns);
+    to.scale = target.format->rule.has_tensor_scale ? tensor_scale : NULL;
     const fpg_cast_options options = {.size = sizeof options,
+                                      .rounding = target.rounding,
+                                      .saturation = target.saturation,
                                       .given_scales = to.scale ? given : FPG_GIVEN_NONE};
     return fpg_choose_scales(values, &to, &options);
 }
@@ -27,15 +29,15 @@ static fpg_status choose_scales(const fpg_tensor *values, const fpg_format *form
 // ---- From the extremes ----
 
 // Three values with the same extremes and finiteness stand in for the real ones.
-static fpg_status choose_for_stats(const fpg_amax_stats *stats, const fpg_format *format,
+static fpg_status choose_for_stats(const fpg_amax_stats *stats, fpg_cast_target target,
                                    fpg_given_scales given, float *tensor_scale, void *entry) {
     const float high = stats->has_extremes ? stats->highest : stats->largest;
     const float low = stats->has_extremes ? stats->lowest : stats->largest;
     const float values[] = {high, low, stats->has_nonfinite ? NAN : high};
     uint64_t entries[FPG_COUNT(values)] = {0};
     const fpg_tensor from = fpg_matrix(FPG_CPU, values, fpg_f32(), 1, FPG_COUNT(values));
-    FPG_TRY(choose_scales(&from, format, given, tensor_scale, entries));
-    memcpy(entry, entries, (size_t)fpg_scale_entry_bytes(format));
+    FPG_TRY(choose_scales(&from, target, given, tensor_scale, entries));
+    memcpy(entry, entries, (size_t)fpg_scale_entry_bytes(target.format));
     return FPG_OK;
 }
 
@@ -70,7 +72,7 @@ static fpg_status load_tiles(const fpg_loader *loader, fpg_rect size, fpg_rect r
 }
 
 static fpg_status choose_for_values(const fpg_loader *loader, fpg_rect tile_size, fpg_rect rows,
-                                    const fpg_format *format, float tensor_scale, void *entries) {
+                                    fpg_cast_target target, float tensor_scale, void *entries) {
     const size_t bytes = (size_t)(rows.rows * rows.columns) * sizeof(float);
     float *floats = malloc(bytes);
     if (!floats) {
@@ -82,7 +84,7 @@ static fpg_status choose_for_values(const fpg_loader *loader, fpg_rect tile_size
     const fpg_tensor values = fpg_matrix(FPG_CPU, floats, fpg_f32(), rows.rows, rows.columns);
     fpg_status status = load_tiles(loader, tile_size, rows, &values);
     if (status == FPG_OK) {
-        status = choose_scales(&values, format, FPG_GIVEN_TENSOR_SCALE, &tensor_scale, entries);
+        status = choose_scales(&values, target, FPG_GIVEN_TENSOR_SCALE, &tensor_scale, entries);
     }
     free(floats);
     return status;
@@ -91,23 +93,24 @@ static fpg_status choose_for_values(const fpg_loader *loader, fpg_rect tile_size
 // ---- The three kinds of scale ----
 
 fpg_status fpg_choose_tensor_scale(const fpg_thread_pool *pool, const fpg_weight *weight,
-                                   const fpg_format *format, fpg_amax_stats *stats, float *scale) {
+                                   fpg_cast_target target, fpg_amax_stats *stats, float *scale) {
     uint64_t unused = 0;
-    FPG_TRY(find_stats(pool, weight, (fpg_rect){.rows = weight->rows}, &format->rule, stats));
-    return choose_for_stats(stats, format, FPG_GIVEN_NONE, scale, &unused);
+    FPG_TRY(
+        find_stats(pool, weight, (fpg_rect){.rows = weight->rows}, &target.format->rule, stats));
+    return choose_for_stats(stats, target, FPG_GIVEN_NONE, scale, &unused);
 }
 
 fpg_status fpg_choose_matrix_scale(const fpg_thread_pool *pool, const fpg_weight *weight,
-                                   fpg_rect matrix, const fpg_format *format, fpg_amax_stats *stats,
+                                   fpg_rect matrix, fpg_cast_target target, fpg_amax_stats *stats,
                                    void *entry) {
-    if (!reads_every_value(format)) {
-        FPG_TRY(find_stats(pool, weight, matrix, &format->rule, stats));
-        return choose_for_stats(stats, format, FPG_GIVEN_NONE, NULL, entry);
+    if (!reads_every_value(target.format)) {
+        FPG_TRY(find_stats(pool, weight, matrix, &target.format->rule, stats));
+        return choose_for_stats(stats, target, FPG_GIVEN_NONE, NULL, entry);
     }
     const fpg_rect size = fpg_rect_size(&weight->elements, matrix.rows, 1, 1);
     fpg_arena arena = {pool->memory, 0}; // no pass is using it
     const fpg_loader loader = fpg_loader_for(weight, size, &arena);
-    return choose_for_values(&loader, size, matrix, format, 1, entry);
+    return choose_for_values(&loader, size, matrix, target, 1, entry);
 }
 
 fpg_row_scanner fpg_row_scanner_for(fpg_rect tile_size, fpg_arena *arena) {
@@ -131,12 +134,12 @@ static fpg_status scan_rows(const fpg_row_scanner *s, const fpg_loader *loader, 
 }
 
 fpg_status fpg_choose_row_scales(const fpg_row_scanner *s, const fpg_loader *loader, fpg_rect rows,
-                                 const fpg_format *format, float tensor_scale, uint8_t *entries) {
-    const int64_t entry_bytes = fpg_scale_entry_bytes(format);
-    if (!reads_every_value(format)) {
+                                 fpg_cast_target target, float tensor_scale, uint8_t *entries) {
+    const int64_t entry_bytes = fpg_scale_entry_bytes(target.format);
+    if (!reads_every_value(target.format)) {
         FPG_TRY(scan_rows(s, loader, rows));
         for (int64_t row = 0; row < rows.rows; row++) {
-            FPG_TRY(choose_for_stats(&s->stats[row], format, FPG_GIVEN_TENSOR_SCALE, &tensor_scale,
+            FPG_TRY(choose_for_stats(&s->stats[row], target, FPG_GIVEN_TENSOR_SCALE, &tensor_scale,
                                      entries + row * entry_bytes));
         }
         return FPG_OK;
@@ -147,7 +150,7 @@ fpg_status fpg_choose_row_scales(const fpg_row_scanner *s, const fpg_loader *loa
         fpg_round_up(fpg_ceil_div(s->tile_size.rows * s->tile_size.columns, rows.columns), unit);
     for (int64_t row = 0; row < rows.rows; row += step) {
         const fpg_rect some = {rows.row + row, 0, fpg_smaller(step, rows.rows - row), rows.columns};
-        FPG_TRY(choose_for_values(loader, s->tile_size, some, format, tensor_scale,
+        FPG_TRY(choose_for_values(loader, s->tile_size, some, target, tensor_scale,
                                   entries + row * entry_bytes));
     }
     return FPG_OK;

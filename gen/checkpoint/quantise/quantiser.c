@@ -39,6 +39,10 @@ fpg_status fpg_check_streamable(const fpg_format *format) {
                : FPG_OK;
 }
 
+static fpg_cast_target target_of(const fpg_weight_quantiser *q) {
+    return (fpg_cast_target){q->format, q->modes.rounding, q->modes.saturation};
+}
+
 static worker worker_in(const plan *p, fpg_arena *arena) {
     const fpg_format *format = p->q->format;
     worker w = {.loader = fpg_loader_for(p->q->weight, p->size, arena)};
@@ -118,7 +122,7 @@ static fpg_status round_stripe(const void *context, fpg_arena arena, fpg_rect st
     fpg_weight_quantiser *q = p->q;
     const worker w = worker_in(p, &arena);
     stripe.row += p->first_row;
-    FPG_TRY(p->has_long_rows ? fpg_choose_row_scales(&w.scanner, &w.loader, stripe, q->format,
+    FPG_TRY(p->has_long_rows ? fpg_choose_row_scales(&w.scanner, &w.loader, stripe, target_of(q),
                                                      q->tensor_scale, w.scales)
                              : FPG_OK);
     if (fpg_is_scaled(q->format) && !q->format->rule.block_rows) {
@@ -151,7 +155,7 @@ static fpg_status find_tensor_scale(const fpg_thread_pool *pool, const plan *p) 
         return FPG_OK;
     }
     return q->format->rule.has_tensor_scale
-               ? fpg_choose_tensor_scale(pool, q->weight, q->format, q->stats, &q->tensor_scale)
+               ? fpg_choose_tensor_scale(pool, q->weight, target_of(q), q->stats, &q->tensor_scale)
                : FPG_OK;
 }
 
@@ -163,7 +167,7 @@ static fpg_status find_matrix_scale(const fpg_thread_pool *pool, plan *p) {
     }
     fpg_amax_stats own = {0};
     const fpg_rect matrix = {p->first_row, 0, p->rows, q->weight->columns};
-    return fpg_choose_matrix_scale(pool, q->weight, matrix, q->format,
+    return fpg_choose_matrix_scale(pool, q->weight, matrix, target_of(q),
                                    p->rows == q->weight->rows ? q->stats : &own, &p->matrix_entry);
 }
 

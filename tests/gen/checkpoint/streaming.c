@@ -150,6 +150,20 @@ TEST(random_formats) {
     }
 }
 
+TEST(random_formats_with_offsets_signs_or_rules) {
+    for (uint64_t seed = 0; seed < (uint64_t)cases / 3; seed++) {
+        uint64_t state = seed << 21;
+        trial t = {.format = random_ranged(seed), .is_fortran = below(&state, 3) == 0};
+        if (below(&state, 3) == 0 &&
+            fpg_element_of(t.format)->description.kind != FPG_FORMAT_TABLE) {
+            t.how.modes.rounding = FPG_ROUND_STOCHASTIC;
+        }
+        t.shift = below(&state, 4) == 0 ? 3 : 0;
+        choose_shape(seed, &state, &t);
+        check(&t, &state);
+    }
+}
+
 TEST(tall_blocks_in_rows_too_long_for_one_tile) {
     uint64_t state = 2;
     trial t = {shipped("fp8_block"), 131, 16500, .how.modes.rounding = FPG_ROUND_STOCHASTIC};
@@ -201,6 +215,7 @@ TEST(offsets_signs_and_rules_under_scales_that_span_tiles) {
                    is_fortran ? 300 : 131200, .how.modes.scale_rule = kinds[i / 4].rule,
                    .is_fortran = is_fortran,  .shift = kinds[i / 4].shift,
                    .is_finite = true};
+        t.how.modes.rounding = i % 3 ? FPG_ROUND_DEFAULT : FPG_ROUND_UP; // a search depends on it
         check(&t, &state);
     }
 }
@@ -217,6 +232,7 @@ int main(int argc, char **argv) {
     cases = argc > 1 ? atoi(argv[1]) : cases;
     enter_scratch();
     RUN_TESTS(CASE(every_shipped_format), CASE(random_formats),
+              CASE(random_formats_with_offsets_signs_or_rules),
               CASE(tall_blocks_in_rows_too_long_for_one_tile),
               CASE(an_asymmetric_table_under_scales_that_span_tiles),
               CASE(offsets_signs_and_rules_under_scales_that_span_tiles), CASE(doubles_round_once));

@@ -9,7 +9,11 @@ add_tests(NAME json_output COMMAND ${Python_EXECUTABLE} ${here}/json_output.py $
 add_tests(NAME plan COMMAND ${Python_EXECUTABLE} ${here}/plan.py ${fpgen} ON cpu TIER quick NEEDS Python)
 
 add_test_program(precompiled.c)
-add_tests(NAME precompile COMMAND bash ${here}/precompile.sh ${fpgen} $<TARGET_FILE:${program}> ON emulator TIER slow)
+set(precompile bash ${here}/precompile.sh ${fpgen} $<TARGET_FILE:${program}>)
+add_tests(NAME precompile COMMAND ${precompile} e3m2 ON emulator TIER slow)
+foreach(format q4_1 uint4_group iq4_nl)
+    add_tests(NAME precompile_${format} COMMAND ${precompile} ${format} ON emulator TIER long)
+endforeach()
 
 set(gpu_stage plans)
 add_tests(NAME tune COMMAND ${Python_EXECUTABLE} ${here}/tune.py ${fpgen} ON emulator gpu TIER ci NEEDS Python)

@@ -108,6 +108,14 @@ class Plan(unittest.TestCase):
                     words = f"bf16 {weights} --prepacked --arch sm_90 --shape {m},{layer}"
                     self.assertGreaterEqual(self.plan(words)["blocks"], 128, words)
 
+    def test_offsets_and_signed_scales_reach_the_weight_only_kernels(self) -> None:
+        for architecture in ARCHITECTURES:
+            for weights in ["q4_0", "q4_1", "q8_0", "iq4_nl", "uint4_group", "ternary"]:
+                words = f"bf16 {weights} --prepacked --arch {architecture} --shape 16,4096,4096"
+                plan = self.plan(words)
+                self.assertIn("for prepacked weights", plan["kernel"], words)
+                self.assertEqual((plan["mma"], plan["copies"]), ("bf16", None), words)
+
     def test_the_reason_is_true(self) -> None:
         for words, phrase in [
             ("bf16 mxfp4 --arch sm_90 --shape 1,8192,8192", "scales applied while decoding"),

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # After `fpgen precompile`, a program compiles nothing, whatever its shapes. Runs on the emulator.
 #
-#     precompile.sh FPGEN PROGRAM
+#     precompile.sh FPGEN PROGRAM FORMAT
 set -euo pipefail
 fpgen=$(realpath "$1")
 program=$(realpath "$2")
+format=$3
 # shellcheck source=tests/support/scratch.sh
 . "$(dirname "$0")/../../support/scratch.sh"
 export FPGEN_CACHE_DIR=$scratch/cache
@@ -27,11 +28,11 @@ touch "$scratch/file"
 FPGEN_CACHE_DIR=$scratch/file/cache refuses 1 'could not cache' --arch sm_90 e3m2
 FPGEN_CACHE_MIB=1G refuses 1 "FPGEN_CACHE_MIB is \`1G\`" --arch sm_90 e3m2
 
-FPGEN_EMULATOR_ARCH=0 "$fpgen" precompile --arch sm_90a e3m2 --activations fp16 --output fp16 --json |
+FPGEN_EMULATOR_ARCH=0 "$fpgen" precompile --arch sm_90a "$format" --activations fp16 --output fp16 --json |
     python3 -c 'import json, os, sys
 assert json.load(sys.stdin) == {
-    "architecture": "sm_90", "cache": os.environ["FPGEN_CACHE_DIR"], "formats": ["e3m2"]}'
-FPGEN_LOG=1 "$program" 2>"$scratch/log" || { cat "$scratch/log" && exit 1; }
+    "architecture": "sm_90", "cache": os.environ["FPGEN_CACHE_DIR"], "formats": sys.argv[1:]}' "$format"
+FPGEN_LOG=1 "$program" "$format" 2>"$scratch/log" || { cat "$scratch/log" && exit 1; }
 grep -q "read $FPGEN_CACHE_DIR" "$scratch/log"
 if grep 'compiled a kernel' "$scratch/log"; then
     exit 1
