@@ -7,13 +7,14 @@
 #include "spec/names.h"
 
 extern const fpg_verb fpg_generate_verb, fpg_info_verb, fpg_show_verb, fpg_analyze_verb,
-    fpg_convert_verb, fpg_vectors_verb, fpg_verify_verb, fpg_bench_verb, fpg_plan_verb,
-    fpg_tune_verb, fpg_precompile_verb, fpg_doctor_verb;
+    fpg_convert_verb, fpg_quantize_verb, fpg_evaluate_verb, fpg_vectors_verb, fpg_verify_verb,
+    fpg_bench_verb, fpg_plan_verb, fpg_tune_verb, fpg_precompile_verb, fpg_doctor_verb;
 
 static const fpg_verb *const verbs[] = {
-    &fpg_generate_verb, &fpg_info_verb,    &fpg_show_verb,       &fpg_analyze_verb,
-    &fpg_convert_verb,  &fpg_vectors_verb, &fpg_verify_verb,     &fpg_bench_verb,
-    &fpg_plan_verb,     &fpg_tune_verb,    &fpg_precompile_verb, &fpg_doctor_verb,
+    &fpg_generate_verb,   &fpg_info_verb,     &fpg_show_verb,     &fpg_analyze_verb,
+    &fpg_convert_verb,    &fpg_quantize_verb, &fpg_evaluate_verb, &fpg_vectors_verb,
+    &fpg_verify_verb,     &fpg_bench_verb,    &fpg_plan_verb,     &fpg_tune_verb,
+    &fpg_precompile_verb, &fpg_doctor_verb,
 };
 
 static void print_overview(void) {
@@ -34,7 +35,7 @@ static void print_overview(void) {
     }
     puts("\n\n"
          "Environment: FPGEN_ISA, FPGEN_THREADS, FPGEN_ROUTE, FPGEN_BATCH_INVARIANT,\n"
-         "FPGEN_CACHE_DIR, FPGEN_CACHE_MIB, FPGEN_LOG.\n"
+         "FPGEN_CACHE_DIR, FPGEN_CACHE_MIB, FPGEN_LOG, FPGEN_PYTHON.\n"
          "Exit status: 0 success, 1 bad input or a failed check, 2 wrong usage.");
 }
 

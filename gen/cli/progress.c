@@ -73,6 +73,10 @@ fpg_status fpg_start_progress(const char *verb, double total, fpg_progress_bar *
     return FPG_OK;
 }
 
+bool fpg_is_interrupted(void) {
+    return caught != 0;
+}
+
 void fpg_end_progress(fpg_progress_bar *progress) {
     fputs(progress->has_shown ? "\r\033[K" : "", stderr);
     fpg_close_thread_pool(&progress->pool);

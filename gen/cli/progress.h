@@ -16,5 +16,8 @@ typedef struct fpg_progress_bar {
 // killing the process, so that the caller can remove its temporary files.
 fpg_status fpg_start_progress(const char *verb, double total, fpg_progress_bar *progress);
 
+// Whether such a signal has arrived.
+bool fpg_is_interrupted(void);
+
 // Closes the pool. If a signal arrived, it is raised again now, and kills the process.
 void fpg_end_progress(fpg_progress_bar *progress);

@@ -15,7 +15,7 @@ set_target_properties(fpgen_python PROPERTIES
 # The package's Python files are symbolic links, so edits take effect without a build.
 file(MAKE_DIRECTORY ${package})
 file(GLOB members CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fpgen
-     fpgen/*.py fpgen/_core fpgen/_tensors fpgen/torch fpgen/transformers)
+     fpgen/*.py fpgen/_command fpgen/_core fpgen/_tensors fpgen/torch fpgen/transformers)
 foreach(member ${members})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fpgen/${member} ${package}/${member} SYMBOLIC)
 endforeach()

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analyze/plot/plots.h"
-#include "analyze/plot/svg.h"
+#include "analyze/plot/scatter.h"
 #include "emit/describe.h"
 
 enum {
@@ -92,11 +92,11 @@ static void draw_ranges(FILE *page, const fpg_study *study, double top, double b
 }
 
 fpg_status fpg_plot_study(const fpg_study *study, char **text) {
-    const double height = FPG_SNR_PLOT_HEIGHT + MARGINS + HISTOGRAM_HEIGHT +
+    const double height = FPG_SCATTER_HEIGHT + MARGINS + HISTOGRAM_HEIGHT +
                           FPG_LINE_HEIGHT * (double)study->format_count;
     fpg_page page;
     FPG_TRY(fpg_start_page(height, &page));
     fpg_draw_snr_plot(page.stream, study, 0);
-    draw_ranges(page.stream, study, FPG_SNR_PLOT_HEIGHT, height);
+    draw_ranges(page.stream, study, FPG_SCATTER_HEIGHT, height);
     return fpg_finish_page(&page, text);
 }

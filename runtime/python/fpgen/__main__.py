@@ -12,6 +12,7 @@ def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     command = os.path.join(os.path.dirname(_native.__file__), "bin", "fpgen")
+    os.environ["FPGEN_PYTHON"] = sys.executable  # for the verbs that run a model
     os.execv(command, ["fpgen", *sys.argv[1:]])
 
 

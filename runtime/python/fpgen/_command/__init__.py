@@ -1,0 +1,1 @@
+"""The Python half of `fpgen quantize` and `fpgen evaluate`, which gen/cli/python.c runs."""
