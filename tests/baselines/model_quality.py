@@ -3,8 +3,8 @@
     model_quality.py GGML_LIB MODEL OTHER_TEXT WINDOWS OTHER_WINDOWS ROW...
 
 A ROW is `nearest:FORMAT`, `calibrated:FORMAT`, `bits:B` or `ggml:TYPE`. Every row has the same
-layers, and ggml's importance matrix comes from the batches on which fpgen calibrates. A `calibrated`
-or `bits` row is timed as a user would see it, with the sampling of those batches.
+layers, and ggml's importance matrix comes from the batches on which fpgen calibrates. The time
+of a `calibrated` or `bits` row includes the sampling of those batches, as a user's would.
 """
 
 import functools

@@ -12,7 +12,7 @@ fail() {
 
 # Prints the verb's section of the manual. convert has a page of its own.
 docs_of() {
-    awk -v heading="## $1" '/^##? / { inside = $0 == heading } inside' "$docs"/{command,choosing,quantizing}.md
+    awk -v heading="## $1" '/^##? / { inside = $0 == heading } inside' "$docs"/{command,choosing}.md
     [[ $1 != convert ]] || cat "$docs/checkpoints.md"
 }
 
