@@ -19,9 +19,11 @@ static fpg_status read_config(fpg_declared *d, const fpg_config_place *at, const
 
 // ---- Writing ----
 
+// Readers have kernels for only these sizes of group.
 static const char *find_format(const fpg_format *format) {
+    const int64_t group = format->rule.block_columns;
     return fpg_has_integer_groups(format) && fpg_storage_bits(format) == 4 &&
-                   fpg_offset_of(format) && format->rule.block_columns &&
+                   fpg_offset_of(format) && (group == 32 || group == 64 || group == 128) &&
                    fpg_native_dtype(fpg_scale_of(format)) == fpg_dtype_named("F16")
                ? "awq"
                : NULL;
@@ -78,7 +80,8 @@ const fpg_checkpoint_layout fpg_awq_layout = {
     .config_file_suffix = FPG_QWEIGHT,
     .config_rules = fpg_qweight_rules,
     .read_config = read_config,
-    .formats = "4-bit integers with zero points and fp16 scales in groups, such as uint4_group",
+    .formats = "4-bit integers with zero points and fp16 scales in groups of 32, 64 or 128, such "
+               "as uint4_group",
     .is_opt_in = true,
     // In other types, readers rename layers or expect scales on the activation function.
     .architectures = "LlamaForCausalLM MistralForCausalLM Qwen2ForCausalLM Qwen3ForCausalLM",

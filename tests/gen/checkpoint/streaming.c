@@ -109,7 +109,9 @@ static void check(trial *t, uint64_t *state) {
 
     const fpg_stored_weight weight = {.entry = {.rank = 2, .shape = {t->rows, t->columns}},
                                       .format = t->format};
-    fpg_weight_arrays arrays = fpg_layout_for_format(t->format)->arrays_for(&weight);
+    const fpg_checkpoint_layout *usual = NULL;
+    MUST(fpg_find_layout(NULL, t->format, &usual));
+    fpg_weight_arrays arrays = usual->arrays_for(&weight);
     arrays = arrays.count ? arrays : fpg_own_layout_arrays(&weight);
     const float written_scale = arrays.divides ? 1 / tensor_scale : tensor_scale;
     const void *parts[] = {whole.data, whole.scales.data, &written_scale};

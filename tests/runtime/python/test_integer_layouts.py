@@ -18,7 +18,7 @@ import fpgen.torch
 import fpgen.transformers
 import tiny_models
 from derive_model_types import AWQ_TYPES
-from support import case
+from support import case, run_command
 from test_model_types import (
     assert_refused,
     check_layer_names,
@@ -232,6 +232,8 @@ def test_load_keeps_gptq_packed_unless_it_is_permuted(is_permuted, tmp_path):
     open_files = len(os.listdir("/proc/self/fd"))
     (weight,) = fpgen.load(tmp_path, device="cpu").values()
     assert len(os.listdir("/proc/self/fd")) == open_files
+    report = json.loads(run_command("analyze", tmp_path, "--formats", "uint4_group", "--json"))
+    assert (report["tensors"][0]["max_error"] > 0) == is_permuted
     if not is_permuted:
         assert weight.format == fpgen.Format("uint4_group")
         weight = fpgen.decode(weight)
