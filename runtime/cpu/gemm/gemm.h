@@ -6,7 +6,7 @@
 //   generated_gemm.c   shares the tiles of D among threads
 //   vendor_gemm.c      calls CBLAS instead
 //   mainloop.c         walks along K for one tile, through the segments of segments.c
-//   activations.c      lays A out for the kernels, as panels.c does B
+//   activations.c      lays A out for the kernels, as panels.c and panel_scales.c do B
 //   epilogue.c         turns accumulators into D
 #pragma once
 

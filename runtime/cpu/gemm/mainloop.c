@@ -124,50 +124,65 @@ static const float *decode_words(const fpg_b_source *b, const fpg_format *format
     return floats;
 }
 
-static void decode_scales(const task *t, fpg_panel_scales words, fpg_k_block_params *g) {
+static const float *decode_offsets(const task *t, const uint8_t *words,
+                                   const fpg_k_block_params *g) {
     const fpg_b_source *b = &t->loop->b;
-    const fpg_cpu_gemm_config *config = t->loop->a.config;
     const size_t count = g->blocks * FPG_PANEL;
-    float *offsets = t->buffers->b_offsets;
-    if (config->has_scales) {
-        g->b_scales = decode_words(b, fpg_scale_of(b->format), &config->scales, words.scale_words,
-                                   count, t->buffers->b_scales);
+    float *buffer = t->buffers->b_offsets;
+    const float *stored = decode_words(b, fpg_offset_of(b->format), &t->loop->a.config->offsets,
+                                       words, count, buffer);
+    if (!b->format->rule.is_zero_point) {
+        return stored;
     }
-    if (config->has_offsets) {
-        g->b_offsets = decode_words(b, fpg_offset_of(b->format), &config->offsets,
-                                    words.offset_words, count, offsets);
-    }
-    if (b->format->rule.is_zero_point) {
-        b->cpu->isa->panels->fold_zero_points(g->b_offsets, g->b_scales, offsets, count);
-        g->b_offsets = offsets;
+    b->cpu->isa->panels->fold_zero_points(stored, g->b_scales, buffer, count);
+    return buffer;
+}
+
+static void run_gemvs(const task *t, fpg_k_block_params *g, const uint8_t *offset_words) {
+    const fpg_cpu_gemm_config *config = t->loop->a.config;
+    const fpg_b_source *b = &t->loop->b;
+    for (int64_t row = 0; row < t->acc_tile->rows; row++) {
+        skip_rows(g, row > 0);
+        config->kernel->gemv(g);
+        if (config->has_offsets && !g->b_offsets) {
+            b->cpu->isa->panels->gemv_offsets(&config->offsets, offset_words,
+                                              b->format->rule.is_zero_point, g);
+        } else {
+            add_offsets(t, g, 1);
+        }
     }
 }
 
 // Returns false as soon as it meets a k-block that needs the slow path.
 static bool run_kernels(const task *t) {
-    const fpg_gemm_kernel *kernel = t->loop->a.config->kernel;
+    const fpg_cpu_gemm_config *config = t->loop->a.config;
+    const fpg_b_source *b = &t->loop->b;
     const size_t rows = (size_t)t->acc_tile->rows;
     for (int64_t k = 0; k < t->loop->call->params.k; k += FPG_K_BLOCK) {
         const fpg_b_block block = block_at(t, k);
-        const fpg_panel_block panel = fpg_read_block(&t->loop->b, &block, &t->buffers->prepack);
+        const fpg_panel_block panel = fpg_read_block(b, &block, &t->buffers->prepack);
         if (panel.needs_slow_path) {
             return false;
         }
         fpg_k_block_params g = params_for(t, &block);
         g.codes = panel.byte_rows;
-        decode_scales(t, panel.scales, &g);
         g.prefetch = panel.ahead;
-        if (rows > MAX_GEMV_ROWS) {
-            const size_t bytes = g.steps * (size_t)fpg_storage_bits(t->loop->b.format) * FPG_PANEL;
-            kernel->decode(&g);
-            g.prefetch = t->loop->b.panels ? (uintptr_t)panel.byte_rows + bytes : panel.ahead;
-            run_microkernels(t, kernel->microkernel, g, rows, bytes);
-            continue;
+        if (config->has_scales) {
+            g.b_scales =
+                decode_words(b, fpg_scale_of(b->format), &config->scales, panel.scales.scale_words,
+                             g.blocks * FPG_PANEL, t->buffers->b_scales);
         }
-        for (size_t row = 0; row < rows; row++) {
-            skip_rows(&g, row > 0);
-            kernel->gemv(&g);
-            add_offsets(t, &g, 1);
+        if (config->has_offsets &&
+            (rows > MAX_GEMV_ROWS || config->offsets.decoder == FPG_SCALES_CAST)) {
+            g.b_offsets = decode_offsets(t, panel.scales.offset_words, &g);
+        }
+        if (rows > MAX_GEMV_ROWS) {
+            const size_t bytes = g.steps * (size_t)fpg_storage_bits(b->format) * FPG_PANEL;
+            config->kernel->decode(&g);
+            g.prefetch = b->panels ? (uintptr_t)panel.byte_rows + bytes : panel.ahead;
+            run_microkernels(t, config->kernel->microkernel, g, rows, bytes);
+        } else {
+            run_gemvs(t, &g, panel.scales.offset_words);
         }
     }
     return true;

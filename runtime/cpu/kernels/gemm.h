@@ -116,7 +116,7 @@ typedef struct fpg_k_block_params {
     size_t a_stride;                   // from row to row
     const fpg_segment_scale *a_scales; // indexed by segment x a_scale_stride + row
     size_t a_scale_stride;
-    // Only gemm_offsets.inc reads these four. b_offsets is NULL if B has none.
+    // Only gemm_offsets.inc reads these four. b_offsets is NULL unless they are decoded.
     const float *b_offsets;   // FPG_PANEL for each scale block
     const uint32_t *row_sums; // the bits of a float for each scale block
     size_t blocks, row_sum_stride;
@@ -185,7 +185,7 @@ enum {
     FPG_DOT_STEP = 16
 };
 
-// The kernels that serve every format. The scalar instruction set lacks the last five.
+// The kernels that serve every format. The scalar instruction set lacks the last six.
 typedef struct fpg_panel_kernels {
     fpg_microkernel *microkernel_f32;
     // The kernel of gemm_dot.inc. k_count is a multiple of FPG_DOT_STEP.
@@ -201,10 +201,13 @@ typedef struct fpg_panel_kernels {
     bool (*has_nan_or_inf)(const fpg_codec *f, const uint8_t *byte_rows, size_t steps);
     void (*decode_scales)(const fpg_scale_constants *how, const uint8_t *words, float *scales,
                           size_t count);
-    // The kernels of gemm_offsets.inc. The first may work in place.
+    // The kernels of gemm_offsets.inc. The first may work in place. The last is for one row, and
+    // takes the offsets as they are stored, unless their decoder is FPG_SCALES_CAST.
     void (*fold_zero_points)(const float *zero_points, const float *scales, float *offsets,
                              size_t count);
     fpg_microkernel *add_offsets;
+    void (*gemv_offsets)(const fpg_scale_constants *how, const uint8_t *words, bool are_zero_points,
+                         const fpg_k_block_params *gemm);
 } fpg_panel_kernels;
 
 extern const fpg_panel_kernels fpg_scalar_panel_kernels, fpg_avx2_panel_kernels,

@@ -8,12 +8,19 @@
 #pragma once
 
 #include "cpu/kernels/gemm_microkernel.inc"
+#include "cpu/kernels/gemm_scales.inc"
+
+FPG_INLINE fpg_lanes fold_zero_point(fpg_lanes zero_points, const float *scales) {
+    return (fpg_lanes)(-(fpg_floats)zero_points * (fpg_floats)load_32(scales));
+}
 
 static void fold_zero_points(const float *zero_points, const float *scales, float *offsets,
                              size_t count) {
-    for (size_t i = 0; i < count; i += FPG_LANES) {
-        store_32(offsets + i, (fpg_lanes)(-(fpg_floats)load_32(zero_points + i) *
-                                          (fpg_floats)load_32(scales + i)));
+    for (size_t first = 0; first < count; first += FPG_PANEL) {
+        UNROLLED for (size_t i = 0; i < FPG_PANEL; i += FPG_LANES) {
+            store_32(offsets + first + i,
+                     fold_zero_point(load_32(zero_points + first + i), scales + first + i));
+        }
     }
 }
 
@@ -52,5 +59,46 @@ static void add_offsets(const fpg_k_block_params *gemm, size_t rows) {
                                      column += NR) {
             add_offsets_to_micropanel(count, gemm, column);
         }
+    }
+}
+
+// One row uses each offset once, so this decodes them in registers. The bits are add_offsets's.
+FPG_INLINE void gemv_offsets_by(fpg_scale_decoder decoder, size_t bytes, fpg_scale_constants how,
+                                const uint8_t *words, bool are_zero_points,
+                                const fpg_k_block_params *g) {
+    enum {
+        VECTORS = FPG_PANEL / FPG_LANES
+    };
+    float *acc_tile = g->acc_tile;
+    const float *scales = g->b_scales;
+    const uint32_t *sum = g->row_sums;
+    const uint32_t *end = sum + g->blocks;
+    fpg_lanes accumulators[VECTORS];
+    UNROLLED_16 for (size_t j = 0; j < VECTORS; j++) {
+        accumulators[j] = load_32(acc_tile + j * FPG_LANES);
+    }
+    do {
+        const fpg_lanes value = fpg_splat(*sum);
+        prefetch_later_block(words, bytes);
+        UNROLLED_16 for (size_t j = 0; j < VECTORS; j++) {
+            const fpg_lanes stored =
+                decode_scale_vector(decoder, bytes, &how, words + j * FPG_LANES * bytes);
+            accumulators[j] = accumulate_f32(
+                accumulators[j], value,
+                are_zero_points ? fold_zero_point(stored, scales + j * FPG_LANES) : stored);
+        }
+        words += FPG_PANEL * bytes, scales += FPG_PANEL;
+    } while (++sum != end);
+    UNROLLED_16 for (size_t j = 0; j < VECTORS; j++) {
+        store_32(acc_tile + j * FPG_LANES, accumulators[j]);
+    }
+}
+
+static void gemv_offsets(const fpg_scale_constants *how, const uint8_t *words, bool are_zero_points,
+                         const fpg_k_block_params *gemm) {
+    if (are_zero_points) {
+        WITH_SCALE_DECODER(how, gemv_offsets_by, *how, words, true, gemm)
+    } else {
+        WITH_SCALE_DECODER(how, gemv_offsets_by, *how, words, false, gemm)
     }
 }

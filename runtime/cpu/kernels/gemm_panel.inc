@@ -1,5 +1,5 @@
 // The kernels that serve every format (fpg_panel_kernels in gemm.h): the transposes that play the
-// part of BLIS's packing routines, the search for NaN and Inf, and the decoding of scales.
+// part of BLIS's packing routines, the search for NaN and Inf, and those of the included files.
 //
 //     64 K-major rows                              a panel
 //     row 0   | a0 a1 a2 ...     rows_to_panel     byte row 0   | a0 b0 c0 ...
@@ -15,6 +15,7 @@
 
 #include "cpu/kernels/gemm_dot.inc"
 #include "cpu/kernels/gemm_offsets.inc"
+#include "cpu/kernels/gemm_scales.inc"
 
 enum {
     CACHE_LINE = 64
@@ -158,52 +159,6 @@ static bool has_nan_or_inf(const fpg_codec *f, const uint8_t *byte_rows, size_t 
                       : finds_nan_or_inf(f, bits, true, has_fnuz_nan, byte_rows, steps);
 }
 
-FPG_INLINE fpg_lanes decode_scale_vector(fpg_scale_decoder decoder, size_t bytes,
-                                         const fpg_scale_constants *how, const uint8_t *from) {
-    if (decoder == FPG_SCALES_FP16) {
-        return load_binary16(from);
-    }
-    const fpg_lanes words = bytes == 1 ? load_8(from) : bytes == 2 ? load_16(from) : load_32(from);
-    if (decoder == FPG_SCALES_EXPONENT) { // code 0 is 2^-127, which is subnormal in f32
-        return fpg_max((bytes == 1 ? words : words & 0xFFu) << 23, 1u << 22);
-    }
-    if (decoder == FPG_SCALES_SHIFT) {
-        return words << 16;
-    }
-    const fpg_mask top = (fpg_mask)shift_left(words, fpg_splat(how->left));
-    const fpg_lanes fields = (fpg_lanes)(top >> (fpg_mask)fpg_splat(how->right)) & how->mask;
-    return (
-        fpg_lanes)((fpg_floats)(decoder == FPG_SCALES_INTEGER ? fpg_normalise(fields) : fields) *
-                   how->factor);
-}
-
-FPG_INLINE void decode_scales_by(fpg_scale_decoder decoder, size_t bytes, fpg_scale_constants how,
-                                 const uint8_t *words, float *scales, size_t count) {
-    for (size_t first = 0; first < count; first += FPG_PANEL) {
-        UNROLLED for (size_t byte_row = 0; byte_row < bytes; byte_row++) {
-            fpg_prefetch((uintptr_t)words + first * bytes + byte_row * FPG_PANEL +
-                         FPG_SCALE_PREFETCH);
-        }
-        UNROLLED for (size_t i = 0; i < FPG_PANEL; i += FPG_LANES) {
-            store_32(scales + first + i,
-                     decode_scale_vector(decoder, bytes, &how, words + (first + i) * bytes));
-        }
-    }
-}
-
-static void decode_scales(const fpg_scale_constants *how, const uint8_t *words, float *scales,
-                          size_t count) {
-    UNROLLED for (int decoder = 0; decoder < FPG_SCALES_F32; decoder++) {
-        UNROLLED for (size_t shift = 0; shift < 3; shift++) {
-            if (how->decoder == (fpg_scale_decoder)decoder && how->word_bytes == 1u << shift) {
-                decode_scales_by((fpg_scale_decoder)decoder, 1u << shift, *how, words, scales,
-                                 count);
-                return;
-            }
-        }
-    }
-}
-
 const fpg_panel_kernels PANEL_KERNELS = {
     .microkernel_f32 = microkernel_F32,
     .add_dot_products = add_dot_products,
@@ -214,4 +169,5 @@ const fpg_panel_kernels PANEL_KERNELS = {
     .decode_scales = decode_scales,
     .fold_zero_points = fold_zero_points,
     .add_offsets = add_offsets,
+    .gemv_offsets = gemv_offsets,
 };
