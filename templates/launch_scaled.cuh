@@ -63,7 +63,8 @@ cudaError_t fpg_launch_per_tensor(const void *kernel, fpg_quantising_params para
                                   cudaStream_t stream) {
     constexpr fpg_rule r = Scaled::rule();
     if (!r.block_rows && r.needs_range) {
-        const fpg_grid grid = fpg_divide_into_tiles(&params, 32, &r);
+        const fpg_grid grid =
+            fpg_divide_into_tiles(&params, 32, r.block_rows, r.block_columns, r.needs_range);
         return fpg_launch(kernel, grid, FPG_BLOCK_THREADS, 0, &params, stream);
     }
     fpg_per_tensor_params phases = fpg_per_tensor_params_for(&params.cast);
@@ -102,7 +103,7 @@ cudaError_t fpg_launch_quantising(const void *kernel, const void *per_tensor_ker
     }
     const fpg_grid grid =
         r.block_rows
-            ? fpg_divide_into_tiles(&params, 32, &r)
+            ? fpg_divide_into_tiles(&params, 32, r.block_rows, r.block_columns, r.needs_range)
             : fpg_grid_stride_grid(params.cast.shape,
                                    FPG_CAST_VECTOR_LENGTH(32, fpg_bits<typename Cast::to>));
     return error == cudaSuccess ? fpg_launch(kernel, grid, FPG_BLOCK_THREADS, 0, &params, stream)

@@ -2,7 +2,6 @@
 // cast/per_tensor.cuh), shared by the kernels and the code that launches them.
 #pragma once
 
-#include "fpgen/kernels/numeric/scale_rule.h"
 #include "fpgen/kernels/params/cast_grid.h"
 
 // The elements in one vector, and the elements that a thread holds in one pass.
@@ -45,12 +44,12 @@ FPG_CONSTEXPR FPG_INLINE uint32_t fpg_ceil_log2(int64_t count) {
     return bits;
 }
 
-// Fills in the tiles of `params`, and returns the grid. A transposed source gets narrow and tall
-// tiles, so that its loads follow its stored rows.
+// Fills in the tiles of `params`, and returns the grid. The last three arguments are those of the
+// fpg_rule. A transposed source gets narrow and tall tiles, so that its loads follow its stored
+// rows.
 FPG_INLINE fpg_grid fpg_divide_into_tiles(fpg_quantising_params *params, int64_t from_bits,
-                                          const fpg_rule *rule) {
-    const int64_t block_rows = fpg_larger(rule->block_rows, 1);
-    const int64_t block_columns = rule->block_columns;
+                                          int64_t block_rows, int64_t block_columns,
+                                          bool needs_range) {
     const fpg_shape shape = params->cast.shape;
     const int64_t vector_length = FPG_QUANTISING_VECTOR_LENGTH(from_bits, block_columns);
     const int64_t unit = block_columns ? FPG_BYTE_UNIT(block_columns) : shape.columns;
@@ -62,7 +61,7 @@ FPG_INLINE fpg_grid fpg_divide_into_tiles(fpg_quantising_params *params, int64_t
     const int64_t unit_bits = params->vector_bits + params->row_bits;
     const int64_t max_units = FPG_MAX_RANGE_BLOCKS / (block_columns ? unit / block_columns : 1);
     const int64_t spare = fpg_smaller(pass_bits - fpg_smaller(unit_bits, pass_bits),
-                                      rule->needs_range ? fpg_ceil_log2(max_units) : pass_bits);
+                                      needs_range ? fpg_ceil_log2(max_units) : pass_bits);
     const int64_t widest =
         params->cast.source.transposed ? 1 - fpg_smaller(params->vector_bits, 1) : spare;
     params->across_bits = (uint32_t)fpg_smaller(fpg_smaller(spare, widest),
@@ -70,9 +69,9 @@ FPG_INLINE fpg_grid fpg_divide_into_tiles(fpg_quantising_params *params, int64_t
     params->down_bits = (uint32_t)spare - params->across_bits;
     params->row_pass_bits = (uint32_t)fpg_larger(unit_bits - pass_bits, 0);
     params->passes = (int64_t)1 << params->row_pass_bits;
-    params->tile_rows = block_rows << params->down_bits;
+    params->tile_rows = fpg_larger(block_rows, 1) << params->down_bits;
     params->tile_columns = unit << params->across_bits;
-    if (!rule->block_rows) {
+    if (!block_rows) {
         params->passes *= fpg_ceil_div(shape.rows, params->tile_rows);
         params->tile_rows = shape.rows;
     }

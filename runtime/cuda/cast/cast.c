@@ -64,8 +64,10 @@ fpg_status fpg_gpu_cast_launch(const fpg_gpu *gpu, const fpg_gpu_cast *cast,
     const int64_t from_bits = fpg_storage_bits(cast->key.from);
     const int64_t to_bits = fpg_storage_bits(cast->key.to);
     if (cast->key.flags & FPG_CAST_FINDS_BLOCK_SCALES) {
+        const fpg_rule *rule = &cast->key.scaled->rule;
         fpg_quantising_params tiled = {.cast = *params};
-        const fpg_grid grid = fpg_divide_into_tiles(&tiled, from_bits, &cast->key.scaled->rule);
+        const fpg_grid grid = fpg_divide_into_tiles(&tiled, from_bits, rule->block_rows,
+                                                    rule->block_columns, rule->needs_range);
         return fpg_launch(gpu, &cast->kernel, fpg_shrink_grid(gpu, grid), &tiled);
     }
     const fpg_grid grid =
