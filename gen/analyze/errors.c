@@ -92,7 +92,7 @@ static fpg_status decode_words(const fpg_tensor *t, const fpg_format *format, bo
 
 static block block_at(const fpg_rule *rule, const float *scales, const float *offsets,
                       int64_t index) {
-    if (!offsets) {
+    if (!rule->has_offset) {
         return (block){.scale = scales[index]};
     }
     return rule->is_zero_point
@@ -117,7 +117,7 @@ static fpg_status compare_rect(void *context, const fpg_quantised_rect *rect) {
     const fpg_rule *rule = &result->format->rule;
     const fpg_format *offset = fpg_offset_of(result->format);
     float *scales = fpg_arena_take(&arena, count_words(result) * (offset ? 8 : 4));
-    float *offsets = offset ? scales + count_words(result) : NULL;
+    float *offsets = scales + count_words(result);
     FPG_TRY(decode_words(result, fpg_scale_of(result->format), true, scales));
     FPG_TRY(offset ? decode_words(result, offset, !rule->is_zero_point, offsets) : FPG_OK);
     const int64_t span = rule->block_columns ? rule->block_columns : result->columns;
