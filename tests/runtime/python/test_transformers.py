@@ -100,8 +100,8 @@ def llama(tmp_path_factory):
 # For each type of model, the formats of the default run.
 KINDS = {
     "llama": ["e4m3", "nf4"],
-    "gpt2": ["int8_row"],
-    "mixtral": ["fp8_block", "nvfp4"],
+    "gpt2": ["int8_row", "uint4_group"],
+    "mixtral": ["fp8_block", "nvfp4", "q4_1"],
     "gpt_oss": ["fp8_row", "mxfp4"],
 }
 
