@@ -57,10 +57,15 @@ class fpg_source_reader {
     FPG_DEVICE fpg_qparams<Scaled> qparams_at(const fpg_coord &at, int index) const {
         const int64_t column = at.column + index;
         const uint32_t tensor_scale = scale_.bits();
-        return fpg_qparams<Scaled>::load(
-            Cast::transposes ? blocks::address(view_.quant.blocks, at.batch, column, at.row)
-                             : blocks::address(view_.quant.blocks, at.batch, at.row, column),
-            Cast::has_source_scale ? &tensor_scale : nullptr);
+        const uint8_t *entry = Cast::transposes
+                                   ? blocks::address(view_.quant.blocks, at.batch, column, at.row)
+                                   : blocks::address(view_.quant.blocks, at.batch, at.row, column);
+        if constexpr (Cast::omits_source_scales) {
+            return fpg_qparams<Scaled>::of(fpg_bits_of(1.0f), blocks::load_offset(entry), nullptr);
+        } else {
+            return fpg_qparams<Scaled>::load(entry,
+                                             Cast::has_source_scale ? &tensor_scale : nullptr);
+        }
     }
 
     static FPG_DEVICE uint32_t finite_or_zero(uint32_t magnitude, bool finite_only) {

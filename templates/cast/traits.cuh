@@ -24,6 +24,7 @@ struct fpg_plain_cast {
     static constexpr bool reports_extremes = false;      // see fpg_cast_params::extremes
     static constexpr bool scales_only = false;           // no element is written
     static constexpr bool has_importance = false;        // see fpg_cast_params::importance
+    static constexpr bool omits_source_scales = false;   // only the zero points are applied
 };
 
 // The scales of the format that the cast rounds to first: `through` if there is one, or else `to`.

@@ -53,7 +53,7 @@ public:
 
     // Each nibble is an integer plus its excess. Adding this byte cannot carry, and makes the
     // excess 128. A zero point is subtracted from it beforehand.
-    static constexpr uint32_t addend = 0x80 - Layout::excess;
+    static constexpr uint32_t addend = (0x80 - Layout::excess) & 0xFF;
 
     FPG_DEVICE uint32_t decode(uint32_t word, int reg, uint32_t addends) const {
         if constexpr (decoding == FPG_BYTES_INTEGER) {

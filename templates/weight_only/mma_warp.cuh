@@ -36,7 +36,8 @@ class fpg_weight_only_warp {
     static constexpr int groups = scaled_groups ? scaled_groups : Gemm::mma_type::bits == 8;
 
     // The fragments that are decoded at a time. More would save loads of A, but take registers.
-    static constexpr bool has_many_groups = groups >= (Gemm::width < 8 ? 4 : 2);
+    static constexpr bool has_many_groups =
+        groups >= (Gemm::width < 8 && Gemm::offset_terms == 0 ? 4 : 2);
     static constexpr bool is_crowded = Gemm::terms > 1 || (sets > 4 && has_many_groups);
     static constexpr int at_once = is_crowded ? 1 : sets > 1 ? 2 : FPG_BLOCK_FRAGMENTS;
 

@@ -38,11 +38,18 @@ CASES = [
     Case("bf16", "mxfp4", 1, GEMV, 410),
     Case("bf16", "nvfp4", 1, GEMV, 440),
     Case("bf16", "int4_group", 1, GEMV, 340),
+    Case("bf16", "uint4_group", 1, GEMV, 333),
+    Case("bf16", "q4_0", 1, GEMV, 360),
+    Case("bf16", "q4_1", 1, GEMV, 386),
+    Case("bf16", "int4_group", 512, WEIGHT_ONLY, 27),
+    Case("bf16", "uint4_group", 512, WEIGHT_ONLY, 28),
+    Case("bf16", "q4_0", 512, WEIGHT_ONLY, 60),
+    Case("bf16", "q4_1", 512, WEIGHT_ONLY, 69),
+    Case("bf16", "uint4_group", 8192, DENSE, 33),
     Case("fp8_group", "fp8_block", 8192, DENSE, 26),
     Case("bf16", "mxfp4", 32, WEIGHT_ONLY),
     Case("bf16", "mxfp4", 512, WEIGHT_ONLY),
     Case("bf16", "nvfp4", 128, WEIGHT_ONLY),
-    Case("bf16", "int4_group", 512, WEIGHT_ONLY),
     Case("bf16", "nf4", 64, WEIGHT_ONLY),
     Case("fp8_group", "int4_group", 128, WEIGHT_ONLY),
     Case("int8_row", "int4_group", 128, WEIGHT_ONLY),
@@ -69,11 +76,11 @@ def compile_case(build: Path, case: Case) -> Compiled:
 
 
 def count(compiled: Compiled) -> tuple[float, str]:
-    """The count and its unit. One mma.sync takes 8 of a lane's weights, and 8 rows of A."""
-    per_mma = len(compiled.loop) / sum(instruction.is_mma for instruction in compiled.loop)
-    if compiled.kernel == GEMV:
-        return per_mma * (128 / 8) * (compiled.rows / 8), "128 weights"
-    return per_mma, "MMA"
+    """The count and its unit. The MMAs that add offsets count as instructions, not as work."""
+    if compiled.kernel == GEMV:  # a turn is one k-block of 64 columns by 64 weights
+        return len(compiled.loop), "128 weights"
+    wgmmas = sum(instruction.is_wgmma for instruction in compiled.loop)
+    return len(compiled.loop) / max(wgmmas, 1), "MMA"
 
 
 def groups_in_flight(loop: list[Instruction]) -> list[int]:

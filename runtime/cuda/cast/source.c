@@ -33,7 +33,7 @@ fpg_status fpg_cast_source(const fpg_cast_key *key, char **source) {
     static const char *const flags[] = {
         "transposes",  "has_source_scale", "has_through_scale",     "has_destination_scale",
         "has_amax",    "has_history",      "has_exact_reciprocals", "reports_extremes",
-        "scales_only", "has_importance"};
+        "scales_only", "has_importance",   "omits_source_scales"};
     // A hook's kernel may write its source, as AdamW does, and fp32 and f32 write NaN differently.
     const fpg_format *from = key->hook.kernel ? key->from : fpg_as_input(key->from);
     const fpg_format_role roles[] = {

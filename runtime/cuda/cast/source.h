@@ -16,10 +16,11 @@ enum {
     FPG_CAST_EXTREMES = 1 << 7,
     FPG_CAST_SCALES_ONLY = 1 << 8,
     FPG_CAST_IMPORTANCE = 1 << 9,
+    FPG_CAST_OMITS_SOURCE_SCALES = 1 << 10,
     // At most one of these replaces the elementwise or the transposing kernel with another.
-    FPG_CAST_FINDS_BLOCK_SCALES = 1 << 10,
-    FPG_CAST_FINDS_PER_TENSOR_SCALES = 1 << 11,
-    FPG_CAST_FINDS_AMAX = 1 << 12
+    FPG_CAST_FINDS_BLOCK_SCALES = 1 << 11,
+    FPG_CAST_FINDS_PER_TENSOR_SCALES = 1 << 12,
+    FPG_CAST_FINDS_AMAX = 1 << 13
 };
 
 // How code outside the casts fuses its own work into one. The strings are C++ that is pasted into

@@ -1,5 +1,7 @@
 #include "cuda/gemm/kernels/listing.h"
 
+#include "cuda/gemm/types/offsets.h"
+
 fpg_status fpg_add_config(const fpg_config_listing *l, fpg_gemm_config config, bool needs_k_major) {
     const fpg_forced_config *forced = l->forced;
     const fpg_tiling *tiling = &config.tiling;
@@ -40,6 +42,43 @@ int fpg_prepacked_shift_undone(const fpg_config_listing *l) {
                                    : 0;
 }
 
+// Where the scales would be applied if staging subtracted any zero points.
+static fpg_gemm_input without_zero_points(const fpg_format *format, bool is_k_major,
+                                          bool promotes) {
+    const uint32_t block_k = fpg_scale_block_k(format, is_k_major);
+    if (!format->rule.is_zero_point || format->rule.scales_each_element ||
+        (block_k && (!promotes || block_k % FPG_PROMOTION_TILE))) {
+        return fpg_gemm_input_of(format, is_k_major, promotes);
+    }
+    return (fpg_gemm_input){format, block_k ? FPG_AT_PROMOTION : FPG_AT_EPILOGUE};
+}
+
+// Returns false if the operand still has zero points that nothing applies.
+static bool subtract_zero_points(fpg_mma_input *operand) {
+    const bool has_any =
+        operand->scaled && operand->scaled->rule.is_zero_point && operand->place != FPG_AT_DECODING;
+    operand->subtracts_zero_points = has_any && fpg_can_subtract_zero_points(operand);
+    return operand->subtracts_zero_points == has_any;
+}
+
+// Tries the fastest types, and then the 16-bit ones, which hold more differences.
+static fpg_status choose_subtracting_types(const fpg_gemm_call *call, unsigned types, bool promotes,
+                                           fpg_mma_inputs *mma, bool *is_chosen) {
+    const fpg_gemm_input a =
+        without_zero_points(call->formats.a, !call->params.a.transposed, promotes);
+    const fpg_gemm_input b =
+        without_zero_points(call->formats.b, call->params.b.transposed, promotes);
+    const unsigned sets[] = {types, types & FPG_16_BIT_TYPES};
+    *is_chosen = false;
+    for (size_t i = 0; i < FPG_COUNT(sets) && !*is_chosen; i++) {
+        FPG_TRY(fpg_choose_mma_types(a, b, sets[i], call->operands, mma));
+        *is_chosen = subtract_zero_points(&mma->a) && subtract_zero_points(&mma->b) &&
+                     (mma->a.subtracts_zero_points || mma->b.subtracts_zero_points) &&
+                     !mma->a.is_rounded && !mma->b.is_rounded;
+    }
+    return FPG_OK;
+}
+
 fpg_status fpg_choose_dense_types(const fpg_config_listing *l, unsigned types, bool promotes,
                                   fpg_mma_inputs *mma) {
     const fpg_gemm_call *call = l->call;
@@ -56,7 +95,12 @@ fpg_status fpg_choose_dense_types(const fpg_config_listing *l, unsigned types, b
         fpg_gemm_input_of(call->formats.a, !call->params.a.transposed, promotes);
     const fpg_gemm_input b =
         fpg_gemm_input_of(call->formats.b, call->params.b.transposed, promotes);
-    FPG_TRY(fpg_choose_mma_types(a, b, types & ~barred, call->operands, mma));
+    bool is_chosen = false;
+    if ((a.format->rule.is_zero_point || b.format->rule.is_zero_point) &&
+        !fpg_kernel_row(l->kernel_id)->decodes_operands) {
+        FPG_TRY(choose_subtracting_types(call, types & ~barred, promotes, mma, &is_chosen));
+    }
+    FPG_TRY(is_chosen ? FPG_OK : fpg_choose_mma_types(a, b, types & ~barred, call->operands, mma));
     // Under a range check, one extreme value would change every row's bits. f32 needs no check.
     return call->is_batch_invariant && fpg_needs_range_check(mma)
                ? fpg_choose_mma_types(a, b, 0, FPG_OPERANDS_EXACT, mma)

@@ -6,6 +6,7 @@
 
 #include "cuda/gemm/kernels/prepack.h"
 #include "cuda/gemm/kernels/source.h"
+#include "cuda/gemm/types/offsets.h"
 
 // The loading of one kernel.
 typedef struct task {
@@ -33,13 +34,17 @@ static fpg_status load_gemm(const fpg_gpu *gpu, const task *t) {
 
 static fpg_status load_stage(const fpg_gpu *gpu, const fpg_mma_input *operand, bool transposes,
                              fpg_gpu_cast *cast) {
-    const fpg_cast_key key = {
+    fpg_cast_key key = {
         .from = operand->shifted,
         .to = operand->mma_format,
         .flags = (transposes ? FPG_CAST_TRANSPOSES : 0) |
                  (operand->needs_range_check ? FPG_CAST_EXTREMES : 0) |
                  (operand->scaled && fpg_joins_scales(operand->scaled) ? FPG_CAST_SOURCE_SCALE : 0),
         .from_scaled = operand->place == FPG_AT_DECODING ? operand->scaled : NULL};
+    if (operand->subtracts_zero_points) {
+        key.flags |= FPG_CAST_OMITS_SOURCE_SCALES;
+        FPG_TRY(fpg_shift_zero_points(operand, &key.from_scaled));
+    }
     return fpg_gpu_cast_load(gpu, &key, cast);
 }
 
@@ -75,14 +80,14 @@ static fpg_status load_f32_unpack(const fpg_gpu *gpu, const task *t) {
 
 static fpg_status load_epilogue(const fpg_gpu *gpu, const task *t) {
     char *source = NULL;
-    FPG_TRY(fpg_epilogue_source(t->call, &t->candidates->prepack, &source));
+    FPG_TRY(fpg_epilogue_source(t->call, &t->config->mma, &source));
     return fpg_load_kernel(gpu, source, FPG_BLOCK_THREADS, 0, &t->candidates->epilogue);
 }
 
 static int list_tasks(const fpg_gemm_call *call, fpg_candidates *candidates, task *tasks) {
     int count = 0;
     bool unpacks = false;
-    bool has_cublaslt = false;
+    fpg_gemm_config *cublaslt = NULL; // those that are kept leave the same scales to the epilogue
     bool needs_range_check = false;
     for (int i = 0; i < candidates->count; i++) {
         fpg_gemm_config *config = &candidates->configs[i];
@@ -91,7 +96,8 @@ static int list_tasks(const fpg_gemm_call *call, fpg_candidates *candidates, tas
         unpacks |=
             call->is_gpu_prepacked && !fpg_kernel_of(config)->is_weight_only && !unpacks_to_f32;
         needs_range_check |= fpg_needs_range_check(&config->mma);
-        has_cublaslt |= fpg_is_cublaslt(config);
+        cublaslt =
+            fpg_is_cublaslt(config) && (!cublaslt || cublaslt->is_dropped) ? config : cublaslt;
         if (!fpg_is_cublaslt(config)) {
             tasks[count++] = (task){.load = load_gemm, .config = config};
         } else if (fpg_has_scale_modes(&config->mma)) {
@@ -112,8 +118,8 @@ static int list_tasks(const fpg_gemm_call *call, fpg_candidates *candidates, tas
     if (needs_range_check || candidates->count == 0) {
         tasks[count++] = (task){.load = load_simt};
     }
-    if (has_cublaslt) {
-        tasks[count++] = (task){.load = load_epilogue};
+    if (cublaslt) {
+        tasks[count++] = (task){.load = load_epilogue, .config = cublaslt};
     }
     return count;
 }

@@ -135,13 +135,21 @@ static fpg_gemm_config helper_config(const fpg_gemm_call *call, bool decodes) {
     return config;
 }
 
-fpg_status fpg_epilogue_source(const fpg_gemm_call *call, const fpg_prepack_layout *prepack,
+// Once its zero points have been subtracted, an operand's scales may be left to the epilogue too.
+static void keep_row_scales(const fpg_mma_input *operand, fpg_mma_input *helper) {
+    if (operand->place == FPG_AT_EPILOGUE) {
+        *helper = (fpg_mma_input){.scaled = operand->scaled, .place = FPG_AT_EPILOGUE};
+    }
+}
+
+fpg_status fpg_epilogue_source(const fpg_gemm_call *call, const fpg_mma_inputs *mma,
                                char **source) {
     static const fpg_gpu_gemm_kernel kernel = {.header = "gemm/epilogue.cuh",
                                                .function = "fpg_epilogue_kernel"};
     fpg_gemm_config config = helper_config(call, false);
-    if (prepack && prepack->mma.b.place == FPG_AT_EPILOGUE) { // even if they have zero points
-        config.mma.b = (fpg_mma_input){.scaled = prepack->mma.b.scaled, .place = FPG_AT_EPILOGUE};
+    if (mma) {
+        keep_row_scales(&mma->a, &config.mma.a);
+        keep_row_scales(&mma->b, &config.mma.b);
     }
     return render((instance){&kernel, "fpg_gemm_params", .config = &config}, call, source);
 }

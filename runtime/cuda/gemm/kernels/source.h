@@ -7,8 +7,8 @@
 
 fpg_status fpg_gemm_source(const fpg_gemm_call *call, const fpg_candidates *candidates,
                            const fpg_gemm_config *config, char **source);
-fpg_status fpg_epilogue_source(const fpg_gemm_call *call, const fpg_prepack_layout *prepack,
-                               char **source); // `prepack` may be NULL
+fpg_status fpg_epilogue_source(const fpg_gemm_call *call, const fpg_mma_inputs *mma,
+                               char **source); // `mma` is cuBLASLt's, or NULL
 fpg_status fpg_reorder_source(const fpg_gemm_call *call, const fpg_mma_inputs *mma, char **source);
 fpg_status fpg_simt_source(const fpg_gemm_call *call, char **source);
 fpg_status fpg_prepack_source(const fpg_prepack_layout *prepack, bool unpacks, char **source);

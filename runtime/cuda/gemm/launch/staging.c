@@ -57,15 +57,15 @@ static bool joins_group_scales(const fpg_gemm_params *params) {
 }
 
 // Points `view` at the operand's copy in the workspace. The view keeps the operand's scales, for
-// whichever step applies them. If staging applies them, batches that share their elements but not
-// their scales need a copy each.
+// whichever step applies them. If staging applies them or their zero points, batches that share
+// their elements but not their scales need a copy each.
 static void place_copy(fpg_staged_call *staged, const fpg_mma_input *operand, bool transposes,
                        fpg_shape memory, fpg_view *view) {
     fpg_shape copied =
         transposes ? (fpg_shape){memory.batches, memory.columns, memory.rows} : memory;
     const bool has_group_scales =
         view == &staged->call.params.b && joins_group_scales(&staged->call.params);
-    if (operand->place == FPG_AT_DECODING &&
+    if ((operand->place == FPG_AT_DECODING || operand->subtracts_zero_points) &&
         (view->quant.blocks.batch_stride || has_group_scales)) {
         copied.batches = batches_of_b(&staged->call.params); // A has them too, if it gets here
     }

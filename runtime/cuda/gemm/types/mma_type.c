@@ -234,7 +234,8 @@ int64_t fpg_max_k_per_accumulator(const fpg_mma_inputs *mma) {
     if (mma->a.type != FPG_MMA_INT8 || fpg_scales_at_promotion(mma)) {
         return INT64_MAX;
     }
-    return INT32_MAX / (int64_t)(steps_of(mma->a.shifted) * steps_of(mma->b.shifted));
+    return INT32_MAX / (int64_t)(ldexp(fpg_decoded_span(&mma->a).max, mma->a.exponent) *
+                                 ldexp(fpg_decoded_span(&mma->b).max, mma->b.exponent));
 }
 
 double fpg_mma_error_bound(const fpg_mma_inputs *mma, int64_t k, fpg_accumulation accumulation) {

@@ -55,7 +55,7 @@ typedef struct fpg_mma_input {
     bool needs_range_check;
     // Decoding multiplies the elements by their scales' powers of two (gemm/scale_exponent.cuh).
     bool folds_exponents;
-    // At most one is set, and neither if staging applies the zero points or offsets (offsets.h).
+    // At most one is set, and neither if `place` is FPG_AT_DECODING. See offsets.h.
     bool subtracts_zero_points, adds_offsets;
 } fpg_mma_input;
 

@@ -39,6 +39,12 @@ bool fpg_can_subtract_zero_points(const fpg_mma_input *operand) {
            lowest >= range.normal_exponent && max <= range.max;
 }
 
+fpg_status fpg_shift_zero_points(const fpg_mma_input *operand, const fpg_format **scaled) {
+    fpg_description changed = operand->scaled->description;
+    FPG_TRY(fpg_format_shifted(changed.scaling.offset, operand->exponent, &changed.scaling.offset));
+    return fpg_intern(&changed, scaled);
+}
+
 fpg_span fpg_decoded_span(const fpg_mma_input *operand) {
     if (operand->subtracts_zero_points) {
         return fpg_difference_span(operand->scaled);

@@ -19,6 +19,11 @@ static uint64_t random_count;
 #define TABLE_OFFSET                                                                           \
     SCALED("element: {kind: table, values: [-1, -0.3, 0.1, 0.7]}, offset: e4m3, scale: e4m3, " \
            "block: [3, 48], tensor_scale: true")
+#define EIGHTHS "{kind: int, bits: 4, fraction_bits: 3}"
+#define SHIFTED_ZERO \
+    SCALED("element: " EIGHTHS ", zero_point: " EIGHTHS ", scale: bf16, block: row")
+#define TALL_ZERO SCALED("element: int4, zero_point: int4, scale: fp16, block: [32, 3]")
+#define TALL_OFFSET SCALED("element: e3m2, offset: bf16, scale: e4m3, block: [48, 1]")
 #define SIGNED_E4M3 SCALED("element: e2m1, scale: e4m3, signed_scale: true, block: 16")
 #define SIGNED_FP8 SCALED("element: e4m3, scale: fp32, signed_scale: true, block: 128")
 #define SHORT_BLOCKS SCALED("element: int4, offset: bf16, scale: bf16, block: 5")
@@ -178,6 +183,8 @@ TEST(prepacked_weights) {
         {"bf16", SIGNED_E4M3, WEIGHT_MMA, .rows = 8},
         {"fp16", SIGNED_E4M3, .path = UNPACKED},
         {"fp16", "q4_1", WEIGHT_MMA, .rows = 64},
+        {"int8_row", SHIFTED_ZERO, WEIGHT_MMA, .rows = 8},
+        {"fp16", SHIFTED_ZERO, .path = UNPACKED},
         {"fp8_row", "q4_1", WEIGHT_WGMMA, .rows = 128},
         {"bf16", "q4_1", .path = UNPACKED},
         {"bf16", "q4_1", UNPACKED, .operands = FPG_OPERANDS_MAY_ROUND},
@@ -210,11 +217,18 @@ TEST(plain_operands) {
         {"bf16", "uint4_group", DENSE_MMA, .rows = 32},
         {"uint4_group", "uint4_group", DENSE_MMA, .rows = 32},
         {"fp8_row", UINT8_ROW, .path = VENDOR},
+        {"bf16", "uint4_group", DENSE_WGMMA, .rows = 128},
+        {"uint4_group", "uint4_group", DENSE_WGMMA, .rows = 128},
+        {UINT8_ROW, "int8_row", DENSE_WGMMA, .rows = 128},
+        {SHIFTED_ZERO, SHIFTED_ZERO, .path = VENDOR},
+        {SHIFTED_ZERO, "mxfp4", DENSE_WGMMA, .rows = 128, .flips = TRANSPOSE_D},
+        {SHIFTED_ZERO, SHIFTED_ZERO, DENSE_MMA, .rows = 32},
+        {"bf16", "q4_1", .path = VENDOR},
         {"bf16", "q4_1", DENSE_MMA, .rows = 128},
         {"q4_1", "bf16", DENSE_MMA, .rows = 128},
         {UINT8_ROW, UINT8_ROW, DENSE_MMA, .rows = 128},
-        {UINT8_ROW, "q4_1", DENSE_MMA, .rows = 32, .flips = TRANSPOSE_A | TRANSPOSE_B},
-        {"bf16", UINT8_ROW, DENSE_MMA, .rows = 32, .flips = TRANSPOSE_B | TRANSPOSE_D},
+        {TALL_ZERO, TALL_OFFSET, DENSE_MMA, .rows = 32, .flips = TRANSPOSE_A | TRANSPOSE_B},
+        {"bf16", TALL_ZERO, DENSE_MMA, .rows = 32, .flips = TRANSPOSE_B | TRANSPOSE_D},
         {"tf32", FLOAT_ZERO, DENSE_MMA, .rows = 32},
         {TABLE_OFFSET, "nf4", DENSE_MMA, .rows = 32},
         {"mxfp4", WIDE_OFFSET, DENSE_MMA, .rows = 32},
@@ -226,7 +240,7 @@ TEST(plain_operands) {
         {SIGNED_E4M3, SIGNED_E4M3, .path = VENDOR},
         {"q4_0", "iq4_nl", DENSE_MMA, .rows = 32},
     };
-    for_each_row(rows, 4, FPG_COUNT(rows), check_formats);
+    for_each_row(rows, 5, FPG_COUNT(rows), check_formats);
 }
 
 // In row 0, Inf meets elements of 0 and offsets of both signs. The sum of a block of row 1
@@ -307,6 +321,7 @@ TEST(groups) {
                                {"bf16", "uint4_group", WEIGHT_MMA, .rows = 16},
                                {"bf16", "q4_0", WEIGHT_MMA, .rows = 16},
                                {"bf16", TABLE_OFFSET, DENSE_MMA, .rows = 32},
+                               {"bf16", "uint4_group", DENSE_WGMMA, .rows = 128},
                                {"uint4_group", "q4_1", DENSE_MMA, .rows = 32},
                                {"bf16", SHORT_BLOCKS, DENSE_MMA, .rows = 128}};
     for_each_row(rows, 1, FPG_COUNT(rows), check_exact_groups);
@@ -317,12 +332,13 @@ static const fpg_format *random_with_offset(uint64_t seed) {
     uint64_t state = seed;
     const fpg_format *second = below(&state, 2) ? random_int(seed + 1) : random_element(seed + 1);
     const bool is_zero_point = below(&state, 2);
+    const int32_t length = lengths[below(&state, FPG_COUNT(lengths))];
     const char *scale = (const char *[]){"fp16", "bf16", "fp32", "e4m3"}[below(&state, 4)];
     return scaled_of(
         (fpg_scaled_spec){.element = below(&state, 2) ? random_int(seed) : random_element(seed),
                           .scale = shipped(scale),
-                          .block_rows = 1 + (int32_t)below(&state, 2) * 2,
-                          .block_columns = lengths[below(&state, FPG_COUNT(lengths))],
+                          .block_rows = length == FPG_WHOLE || below(&state, 2) ? 1 : 3,
+                          .block_columns = length,
                           .tensor_scale = below(&state, 4) == 0,
                           .zero_point = is_zero_point ? second : NULL,
                           .offset = is_zero_point ? NULL : second});
@@ -333,7 +349,7 @@ TEST(random_formats) {
     for (uint64_t seed = 0; seed < random_count; seed++) {
         gemm_signature signature = pair(seed % 2 ? "bf16" : "fp16", random_with_offset(2 * seed));
         const bool prepacks = packing_of(&signature, FPG_OPERANDS_EXACT).width > 0 && seed % 4;
-        signature.a = prepacks || seed % 3 ? signature.a : random_with_offset(~seed);
+        signature.a = prepacks || seed % 3 ? signature.a : random_ranged(seed);
         check_both_shapes(prepacks ? &(row){.path = WEIGHT_MMA, .rows = 16}
                                    : &(row){.path = DENSE_MMA, .rows = FPG_TILE_M},
                           &signature);
