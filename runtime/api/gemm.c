@@ -38,10 +38,8 @@ static void apply_options(const fpg_gemm_plan *plan, fpg_gemm_call *call) {
     call->accumulation = plan->options.accumulation;
     call->operands = plan->options.operands;
     call->is_batch_invariant = plan->options.batch_invariant;
-    if (call->params.k == 0) { // there are no blocks, and so no scales to read
-        call->formats.a = fpg_element_of(call->formats.a);
-        call->formats.b = fpg_element_of(call->formats.b);
-        call->is_gpu_prepacked = false;
+    if (call->params.k == 0) {
+        fpg_drop_block_scales(call);
     }
 }
 

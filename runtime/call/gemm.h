@@ -62,6 +62,13 @@ static inline bool fpg_joins_scales(const fpg_format *format) {
     return format->rule.scales_each_element && format->rule.has_tensor_scale;
 }
 
+// For a GEMM whose K is 0, which has no blocks and so no scales to read.
+static inline void fpg_drop_block_scales(fpg_gemm_call *call) {
+    call->formats.a = fpg_element_of(call->formats.a);
+    call->formats.b = fpg_element_of(call->formats.b);
+    call->is_gpu_prepacked = false;
+}
+
 // What the CPU's or the GPU's planner reports about a plan.
 typedef struct fpg_plan_report {
     fpg_route route;

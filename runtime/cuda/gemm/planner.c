@@ -236,8 +236,13 @@ fpg_status fpg_gpu_gemm_preload(const fpg_gpu *gpu, const fpg_gemm_call *call) {
                                       0}; // 0 for K = 0
     for (size_t i = 0; i < FPG_COUNT(routes); i++) {
         fpg_candidates candidates;
-        FPG_TRY(fpg_list_candidates(gpu, call, routes[i], &(fpg_forced_config){0}, &candidates));
-        FPG_TRY(fpg_load_candidates(gpu, call, &candidates));
+        fpg_gemm_call planned = *call;
+        if (!routes[i]) {
+            fpg_drop_block_scales(&planned);
+        }
+        FPG_TRY(
+            fpg_list_candidates(gpu, &planned, routes[i], &(fpg_forced_config){0}, &candidates));
+        FPG_TRY(fpg_load_candidates(gpu, &planned, &candidates));
     }
     return FPG_OK;
 }

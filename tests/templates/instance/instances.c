@@ -77,6 +77,15 @@ static void save_scale_modes(const char *architecture, const char *a, const char
     save(source);
 }
 
+static void save_quantiser(const char *name, unsigned flags) {
+    const fpg_format *format = shipped(name);
+    char *source = NULL;
+    MUST(fpg_cast_source(&(fpg_cast_key){shipped("bf16"), NULL, fpg_element_of(format),
+                                         flags | FPG_CAST_FINDS_BLOCK_SCALES, .scaled = format},
+                         &source));
+    save(source);
+}
+
 static void save_training(void) {
     const fpg_format *bf16 = shipped("bf16");
     const fpg_cast_key keys[] = {
@@ -128,6 +137,9 @@ int main(int argc, char **argv) {
     save_partial_sums(&gpu, "uint4_group", "q4_1");
     save_scale_modes("sm_90", "fp8_group", "fp8_block");
     save_scale_modes("sm_100", "nvfp4", "nvfp4");
+    save_quantiser("q4_1", 0);
+    save_quantiser("ternary", 0);
+    save_quantiser("iq4_nl", FPG_CAST_IMPORTANCE);
     save_training();
     return 0;
 }

@@ -5,7 +5,6 @@
 
 #include "base/fp_environment.h"
 #include "cuda/driver/architecture.h"
-#include "cuda/gemm/types/offsets.h"
 #include "cuda/gemm/types/vendor_modes.h"
 #include "fpgen/kernels/numeric/lanes.h"
 

@@ -8,8 +8,6 @@
 
 #include <math.h>
 
-#include "cuda/gemm/types/offsets.h"
-
 enum {
     // How much smaller than their true values folding may leave a bf16 GEMM's accumulators, which
     // then underflow that much sooner. Weights with larger scales need fix-ups.

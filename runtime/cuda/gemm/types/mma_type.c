@@ -2,7 +2,12 @@
 
 #include <math.h>
 
-#include "cuda/gemm/types/offsets.h"
+#include "cuda/gemm/types/differences.h"
+
+enum {
+    // The weight-only kernels cut a sum and an offset to 21 bits each, and add four products.
+    OFFSET_TRUNCATIONS = 16
+};
 
 #define FLOAT_TYPE(type_name, exponent, mantissa, storage, nan_codes)                          \
     {                                                                                          \
@@ -230,6 +235,16 @@ double fpg_mma_rate(const fpg_mma_inputs *mma) {
     return mma->a.type == FPG_MMA_F32 ? 1.0 / 16 : 16 / (double)bits;
 }
 
+fpg_span fpg_decoded_span(const fpg_mma_input *operand) {
+    if (operand->subtracts_zero_points) {
+        return fpg_difference_span(operand->scaled);
+    }
+    const fpg_span span = fpg_span_of(&operand->shifted->description);
+    const int shift = operand->exponent;
+    return (fpg_span){span.precision, span.lowest_exponent - shift, span.normal_exponent - shift,
+                      ldexp(span.max, -shift)};
+}
+
 int64_t fpg_max_k_per_accumulator(const fpg_mma_inputs *mma) {
     if (mma->a.type != FPG_MMA_INT8 || fpg_scales_at_promotion(mma)) {
         return INT64_MAX;
@@ -251,7 +266,7 @@ double fpg_mma_error_bound(const fpg_mma_inputs *mma, int64_t k, fpg_accumulatio
     // Further terms lengthen only the sums between promotions.
     const int64_t in_one_sum = mma->promotion_k ? fpg_smaller(k, mma->promotion_k) : k;
     const int64_t steps = k + in_one_sum * (fpg_mmas_per_product(mma) - 1) +
-                          (fpg_adds_offsets(mma) ? FPG_OFFSET_TRUNCATIONS : 0);
+                          (fpg_adds_offsets(mma) ? OFFSET_TRUNCATIONS : 0);
     const double bound = (has_13_bits ? (double)unpromoted * 0x1p-12 : 0) +
                          fpg_error_bound(steps + FPG_EPILOGUE_ROUNDINGS, 0x1p-22);
     return fpg_compound_error(bound,

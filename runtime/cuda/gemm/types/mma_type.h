@@ -129,6 +129,9 @@ const char *fpg_place_name(fpg_scale_place place);
 // The rate of multiply-adds, as a multiple of that in a 16-bit type.
 double fpg_mma_rate(const fpg_mma_inputs *mma);
 
+// Of the numbers that an operand is decoded to, before any shift or scale.
+fpg_span fpg_decoded_span(const fpg_mma_input *operand);
+
 // How many products one accumulator can add before it might overflow. Only int32 has a limit.
 int64_t fpg_max_k_per_accumulator(const fpg_mma_inputs *mma);
 

@@ -2,24 +2,7 @@
 
 #include <math.h>
 
-// A symmetric int's most negative code decodes, though nothing rounds to it.
-static double lowest_value(const fpg_description *d) {
-    return d->is_signed && !d->lookup ? -fpg_span_of(d).max : fpg_lowest_value(d);
-}
-
-// All are multiples of the finer format's step.
-fpg_span fpg_difference_span(const fpg_format *scaled) {
-    const fpg_description *element = &fpg_element_of(scaled)->description;
-    const fpg_description *zero = &fpg_offset_of(scaled)->description;
-    const int lowest =
-        (int)fpg_smaller(fpg_span_of(element).lowest_exponent, fpg_span_of(zero).lowest_exponent);
-    const double max = fmax(fmax(fpg_span_of(element).max, fpg_span_of(zero).max),
-                            fmax(fpg_highest_value(element) - lowest_value(zero),
-                                 fpg_highest_value(zero) - lowest_value(element)));
-    const bool is_power_of_two = max == ldexp(1, ilogb(max));
-    const int precision = ilogb(max) - lowest + !is_power_of_two;
-    return (fpg_span){(int)fpg_larger(precision, 1), lowest, lowest, max};
-}
+#include "cuda/gemm/types/differences.h"
 
 bool fpg_can_subtract_zero_points(const fpg_mma_input *operand) {
     const fpg_format *scaled = operand->scaled;
@@ -43,14 +26,4 @@ fpg_status fpg_shift_zero_points(const fpg_mma_input *operand, const fpg_format 
     fpg_description changed = operand->scaled->description;
     FPG_TRY(fpg_format_shifted(changed.scaling.offset, operand->exponent, &changed.scaling.offset));
     return fpg_intern(&changed, scaled);
-}
-
-fpg_span fpg_decoded_span(const fpg_mma_input *operand) {
-    if (operand->subtracts_zero_points) {
-        return fpg_difference_span(operand->scaled);
-    }
-    const fpg_span span = fpg_span_of(&operand->shifted->description);
-    const int shift = operand->exponent;
-    return (fpg_span){span.precision, span.lowest_exponent - shift, span.normal_exponent - shift,
-                      ldexp(span.max, -shift)};
 }

@@ -10,19 +10,9 @@
 
 #include "cuda/gemm/types/mma_type.h"
 
-enum {
-    // The weight-only kernels cut a sum and an offset to 21 bits each, and add four products.
-    FPG_OFFSET_TRUNCATIONS = 16
-};
-
-// What a type needs to hold every element, every zero point, and every difference of the two.
-fpg_span fpg_difference_span(const fpg_format *scaled);
-
-// Whether the operand has zero points, and its MMA type holds those differences under its shift.
+// Whether the operand has zero points, and its MMA type holds every element - zero point under its
+// shift.
 bool fpg_can_subtract_zero_points(const fpg_mma_input *operand);
 
 // The scaled format whose zero points have the same shift as the operand's elements.
 fpg_status fpg_shift_zero_points(const fpg_mma_input *operand, const fpg_format **scaled);
-
-// Of the numbers that a kernel decodes the operand to, before any shift or scale.
-fpg_span fpg_decoded_span(const fpg_mma_input *operand);
