@@ -173,16 +173,14 @@ FPG_INLINE uint32_t initial_accumulator(const fpg_cpu_gemm_config *config, uint6
                                           : (uint32_t)(low + high);
 }
 
-// Adds a segment's values to `row_sum`, and returns whether underflow has left their sum intact.
-FPG_INLINE bool add_to_row_sum(uint64_t pairs, int steps, double scale, float *row_sum) {
+// The sum of a segment's values, from the same `pairs`.
+FPG_INLINE int32_t sum_of_pairs(uint64_t pairs, int steps) {
     const uint64_t halves = (pairs & 0x0000FFFF0000FFFFu) + (pairs >> 16 & 0x0000FFFF0000FFFFu);
-    const double sum = scale * ((int32_t)(halves + (halves >> 32)) - FPG_K_STEP * 128 * steps);
-    *row_sum += (float)sum;
-    return fabs(sum) >= FLT_MIN || (float)sum == sum;
+    return (int32_t)(uint32_t)(halves + (halves >> 32)) - FPG_K_STEP * 128 * steps;
 }
 
-// Stages one segment of an int8 row, and returns whether it is safe: scale x unit must be exact in
-// f32. `row_sum` is NULL if B has no offsets.
+// Stages one segment of an int8 row, and adds its values to `row_sum` unless that is NULL. Returns
+// whether scale x unit is exact in f32.
 FPG_INLINE bool stage_segment(const fpg_cpu_gemm_config *config, fpg_mac mac, fpg_segment segment,
                               const uint8_t *bytes, float scale, uint32_t *words,
                               fpg_segment_scale *to, float *row_sum) {
@@ -196,12 +194,13 @@ FPG_INLINE bool stage_segment(const fpg_cpu_gemm_config *config, fpg_mac mac, fp
         any |= step;
         write_step(mac, step, words);
     }
+    if (row_sum) {
+        *row_sum += (float)((double)scale * config->a_unit * sum_of_pairs(pairs, segment.steps));
+    }
     // A block of zeros gets a scale of 0, since its own tiny scale times the unit would underflow.
     const double product = (double)scale * (any ? config->unit : 0);
     *to = (fpg_segment_scale){initial_accumulator(config, pairs, segment.steps), (float)product};
-    return to->scale == product && fabs(product) <= FLT_MAX &&
-           (!row_sum ||
-            add_to_row_sum(pairs, segment.steps, (double)scale * config->a_unit, row_sum));
+    return to->scale == product && fabs(product) <= FLT_MAX;
 }
 
 // Stages one int8 row, and returns whether it is safe. `left` counts down A's current scale block.

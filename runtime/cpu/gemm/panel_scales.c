@@ -93,11 +93,12 @@ static void decode_column(const fpg_cpu *cpu, const fpg_format *format, const ui
     fpg_decode_words(cpu, format, own, (size_t)count, (float *)floats);
 }
 
-void fpg_apply_panel_scales(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_b_block *b,
+void fpg_apply_panel_scales(const fpg_cpu *cpu, fpg_gemm_operand operand, const fpg_b_block *b,
                             fpg_panel_scales in_panel, float *floats, int64_t stride) {
     const fpg_kernels *kernels = cpu->isa->kernels;
-    const fpg_format *format = panels->operand.format;
-    const fpg_blocks blocks = fpg_blocks_in_chunk(panels->block, b->k, b->k_count);
+    const fpg_format *format = operand.format;
+    const uint32_t block = fpg_scale_block_k(format, operand.is_k_major);
+    const fpg_blocks blocks = fpg_blocks_in_chunk(block, b->k, b->k_count);
     alignas(64) uint32_t scales[FPG_K_BLOCK + 2 * FPG_STEP] = {0};
     alignas(64) uint32_t offsets[FPG_K_BLOCK + 2 * FPG_STEP] = {0};
     for (int64_t column = 0; column < b->columns; column++) {

@@ -6,7 +6,6 @@
 
 #include "cpu/cast/tasks.h"
 #include "cpu/gemm/operands.h"
-#include "cpu/gemm/panel_scales.h"
 
 enum {
     HEADER_BYTES = 64,
@@ -225,7 +224,7 @@ void fpg_decode_block(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_b_
     codes_from_panel(cpu, panels, b, rows.data, rows.row_stride);
     fpg_decode_matrix(cpu, rows, fpg_element_of(format), b->columns, b->k_count, floats, stride);
     if (fpg_default_scale_place(format, panels->operand.is_k_major) == FPG_AT_DECODING) {
-        fpg_apply_panel_scales(cpu, panels, b, place_of(panels, b).scales, floats, stride);
+        fpg_apply_panel_scales(cpu, panels->operand, b, place_of(panels, b).scales, floats, stride);
     }
 }
 

@@ -13,7 +13,7 @@
 #pragma once
 
 #include "call/gemm.h"
-#include "cpu/gemm/config.h"
+#include "cpu/gemm/panel_scales.h"
 
 // A kernel's fpg_interleave and FPG_LANES, which decide the column of each byte in a byte row.
 typedef struct fpg_column_order {
@@ -50,17 +50,6 @@ fpg_status fpg_check_panels(const fpg_panels *panels);
 // The reverse of prepacking, into a K-major view.
 void fpg_unpack_panels(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_view *b);
 
-// One k-block of one panel: k_count values of K from `k` on, in `columns` columns from `column` on.
-typedef struct fpg_b_block {
-    int64_t batch, column, columns, k, k_count;
-    int64_t first_scale, scales; // the scale blocks along K that it touches
-} fpg_b_block;
-
-enum {
-    FPG_MAX_BLOCK_SCALES = FPG_PANEL * (FPG_K_BLOCK / 4 + 1),
-    FPG_MAX_BLOCK_ROW_BYTES = FPG_K_BLOCK * FPG_MAX_PANEL_BITS / 8
-};
-
 // Room for a k-block that is not prepacked, or not in the order that a kernel needs.
 typedef struct fpg_prepack_buffers {
     uint8_t byte_rows[FPG_PANEL * FPG_MAX_BLOCK_ROW_BYTES];
@@ -81,10 +70,6 @@ typedef struct fpg_b_source {
 
 void fpg_prepare_source(fpg_b_source *source, fpg_column_order order);
 
-typedef struct fpg_panel_scales {
-    uint8_t *scale_words, *offset_words; // FPG_PANEL words for each block
-} fpg_panel_scales;
-
 typedef struct fpg_panel_block {
     const uint8_t *byte_rows;
     fpg_panel_scales scales;
@@ -104,9 +89,3 @@ void fpg_decode_block(const fpg_cpu *cpu, const fpg_panels *panels, const fpg_b_
 // Decodes the per-channel scales for the epilogue. `count` is rounded up to whole panels.
 void fpg_read_column_scales(const fpg_cpu *cpu, const fpg_panels *panels, fpg_origin origin,
                             int64_t count, float *scales);
-
-// Fills in which scales a k-block touches.
-static inline void fpg_find_block_scales(fpg_b_block *b, uint32_t block) {
-    b->first_scale = block ? b->k / block : 0;
-    b->scales = block ? (b->k + b->k_count - 1) / block - b->first_scale + 1 : 1;
-}
