@@ -22,8 +22,8 @@ from fpgen.torch._gptq import Statistics, rows_of_weight
 from fpgen.torch._matmul_inputs import Finder, Use, count_matrices
 from fpgen.torch._schedule import Step, find_steps
 from fpgen.torch._selection import Weight
-from fpgen.torch._snapshot import with_cleanup
-from fpgen.torch._statistics import Sums, fingerprint, output_errors
+from fpgen.torch._snapshot import Snapshot, with_cleanup
+from fpgen.torch._statistics import Sums, fingerprint, output_errors, residual_errors
 from fpgen.torch._watched_pass import WatchedPass
 
 # A layer that adds to the residual stream takes on this much of the error that the stream carries.
@@ -41,16 +41,24 @@ class Layer(NamedTuple):
 Visitor = Callable[[Layer], torch.Tensor | None]
 
 
+def _sequence_length(batch: Batch, use: Use) -> int | None:
+    """Returns None unless the matmul has a row for each of the batch's `input_ids`."""
+    tokens = batch.kwargs.get("input_ids")
+    is_text = isinstance(tokens, torch.Tensor) and tokens.numel() == len(use.x)
+    return tokens.shape[-1] if tokens is not None and is_text else None
+
+
 class _Walk:
     def __init__(
         self,
         weights: list[Weight],
         steps: list[Step],
         visit: Visitor,
+        batches: list[Batch],
         passes: list[WatchedPass],
         originals: list[WatchedPass],
     ) -> None:
-        self._steps, self._visit = steps, visit
+        self._steps, self._visit, self._batches = steps, visit, batches
         self._passes, self._originals = passes, originals
         self._position = {w.name: i for i, step in enumerate(steps) for w in step.weights}
         self._unvisited = {weight.name: weight for weight in weights}
@@ -106,7 +114,7 @@ class _Walk:
         if step.has_residual:
             wanted, found = original.residual_of(original.step()), self._passes[index].postpone(use)
             if wanted is not None and found is not None:
-                errors = errors.add_(wanted - found, alpha=_RESIDUAL_SHARE)
+                errors = errors.add_(residual_errors(wanted, found), alpha=_RESIDUAL_SHARE)
         return errors
 
     def _visit_waiting(self, step: Step, uses: list[Use | None]) -> None:
@@ -114,10 +122,12 @@ class _Walk:
         waiting = {i: u for i, u in enumerate(uses) if u and u.weight is weight and u.is_plain}
         prints = [fingerprint(use.x) for use in waiting.values()]
         is_new = prints != self._previous[0]  # q, k and v share a Hessian and its factors
+        finds_drift = self._originals and len(weight.owners) == 1  # it may be an embedding too
         sums = Sums(weight.name)
         for index, use in waiting.items():
-            errors = self._errors(step, index, use) if self._originals else None
-            sums.add(use.x, errors, is_new)
+            errors = self._errors(step, index, use) if finds_drift else None
+            length = None if step.has_residual else _sequence_length(self._batches[index], use)
+            sums.add(use.x, errors, is_new, length)
         if is_new:
             self._previous = prints, sums.statistics()
         rows = self._visit(Layer(weight, [self._previous[1]], self._siblings(weight), sums.drift()))
@@ -135,20 +145,20 @@ def calibrate(
     finds_drift: bool = False,
 ) -> None:
     """Visits each weight once, about in the order of their use. The model must be in eval mode."""
-    steps, finder = find_steps(model, weights, batches[0]), Finder(weights)
-    passes = [WatchedPass(partial(batch.run, model), finder) for batch in batches]
-    originals = []
-    if finds_drift and sum(step.is_sequential for step in steps) > 1:
-        originals = [WatchedPass(partial(batch.run, model), finder) for batch in batches]
+    snapshot = Snapshot(model)
+    steps = find_steps(model, weights, batches[0])
+    new_pass = partial(WatchedPass, finder=Finder(weights), attributes=snapshot.changes())
+    has_originals = finds_drift and sum(step.is_sequential for step in steps) > 1
+    passes = [new_pass(partial(batch.run, model)) for batch in batches]
+    originals = [new_pass(partial(batch.run, model)) for batch in batches if has_originals]
 
     def walk() -> None:
         for each in passes + originals:
             each.start()
-        _Walk(weights, steps, visit, passes, originals).run()
+        _Walk(weights, steps, visit, batches, passes, originals).run()
 
     def close() -> None:
         for each in reversed(passes + originals):
             each.close()
 
-    with torch.autocast(weights[0].tensor.device.type, enabled=False):
-        with_cleanup(walk, close)
+    with_cleanup(walk, close)

@@ -135,7 +135,7 @@ def solve(
 ) -> Packed[torch.Tensor]:
     """Quantises outputs x inputs. Without statistics, it only searches for scales.
 
-    `drift` is the mean of e^T x, where e is what the outputs lack because of earlier layers' errors.
+    `drift` is the mean of e^T x, where e is what earlier layers' errors take from the outputs.
     """
     if format.bits > 16:  # f32 arithmetic could not measure the errors
         return encode(rows, format, rounding="nearest_even")

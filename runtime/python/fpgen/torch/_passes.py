@@ -12,7 +12,7 @@ arithmetic uses the caller's OpenMP team and CUDA stream, and the model needs no
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from fpgen._tensors._private import DispatchMode
+from fpgen.torch._snapshot import Attribute
 
 aten = torch.ops.aten
 
@@ -42,17 +43,21 @@ class _Closed(BaseException):
 
 
 class _NoFusedLayers(TorchFunctionMode):
-    """Under any such mode, PyTorch's transformer layers call their Linears, not one fused kernel."""
+    """Under any such mode, PyTorch's transformer layers do not run as one fused kernel."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return func(*args, **(kwargs or {}))
 
 
 class Pass(DispatchMode):
-    """Close passes in the reverse order of their starts, as PyTorch's modes must be left."""
+    """Close passes in the reverse order of their starts, as PyTorch's modes must be left.
 
-    def __init__(self, forward: Callable[[], Any]) -> None:
+    Each pass keeps its own values of the `attributes`, which the model assigns as it runs.
+    """
+
+    def __init__(self, forward: Callable[[], Any], attributes: Sequence[Attribute] = ()) -> None:
         super().__init__()
+        self._attributes = [(table, key, table.get(key)) for table, key in attributes]
         self.pending: Call | None = None  # the next operator, or None at the end
         self._calls: SimpleQueue[Call | _Raise | None] = SimpleQueue()
         self._results: SimpleQueue[Any] = SimpleQueue()
@@ -60,6 +65,7 @@ class Pass(DispatchMode):
         self._thread = threading.Thread(target=self._work, args=[forward], daemon=True)
 
     def start(self) -> None:
+        self._assign_attributes()
         self._thread.start()
         self._wait()
 
@@ -76,6 +82,7 @@ class Pass(DispatchMode):
     def resume(self, result: Any) -> None:
         """Goes on with this as the pending operator's result."""
         self.pending = None
+        self._assign_attributes()
         self._results.put(result)
         self._wait()
 
@@ -86,11 +93,16 @@ class Pass(DispatchMode):
             self._thread.join()
         self.pending = None
 
+    def _assign_attributes(self) -> None:
+        for table, key, value in self._attributes:
+            table[key] = value
+
     def _wait(self) -> None:
         call = self._calls.get()
         if isinstance(call, _Raise):
             raise call.error
         self.pending = call
+        self._attributes = [(table, key, table.get(key)) for table, key, _ in self._attributes]
 
     # The rest runs in the pass's own thread.
 

@@ -11,6 +11,8 @@ import torch
 
 T = TypeVar("T")
 
+Attribute = tuple[dict[str, Any], str]  # a module's table, and a key in it
+
 
 class Snapshot:
     """The class, attributes, parameters, buffers, children and hooks of each module.
@@ -24,6 +26,11 @@ class Snapshot:
         tables: list[Any] = [vars(module) for module in modules]
         tables += [t for own in tables for t in own.values() if isinstance(t, dict | set)]
         self._tables = [(table, table.copy()) for table in tables]
+
+    def changes(self) -> list[Attribute]:
+        """Lists the attributes and buffers that have been assigned since."""
+        tables = [(table, old) for table, old in self._tables if isinstance(table, dict)]
+        return [(t, key) for t, old in tables for key in t if t[key] is not old.get(key)]
 
     def restore(self) -> None:
         for table, contents in self._tables:
@@ -45,12 +52,13 @@ def with_cleanup(work: Callable[[], T], clean_up: Callable[[], None]) -> T:
 
 
 def in_eval_mode(model: torch.nn.Module, work: Callable[[], T]) -> T:
-    """Runs `work` with no dropout or gradients, and undoes what forward passes store in modules."""
+    """Runs `work` with no dropout, gradients or autocast, and undoes what it stores in modules."""
 
     def evaluate() -> T:
         for module in model.modules():  # `eval()` may be overridden to change weights
             module.training = False
-        with torch.inference_mode(False), torch.no_grad():
+        device = next(model.parameters()).device.type
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast(device, enabled=False):
             return work()
 
     snapshot, had_gradients = Snapshot(model), torch.is_grad_enabled()

@@ -5,6 +5,12 @@ import torch
 from fpgen.torch._gptq import Statistics
 
 _CHUNK = 2048  # tokens
+_MAX_NORM = 1
+_MAX_RESIDUAL = 1
+
+# A language model's first token is the attention sink, which every other token attends to.
+_FIRST_TOKEN_SHARE = 0.04
+
 _MAX_ERROR = 10  # times the median; a few wild tokens must not steer the regression
 
 
@@ -16,7 +22,7 @@ def _product_dtype(x: torch.Tensor) -> torch.dtype:
 
 
 def _norms(x: torch.Tensor) -> torch.Tensor:
-    norms: torch.Tensor = torch.linalg.vector_norm(x, dim=1, keepdim=True, dtype=torch.float32)
+    norms: torch.Tensor = torch.linalg.vector_norm(x.float(), dim=1, keepdim=True)
     return norms
 
 
@@ -45,9 +51,16 @@ class Sums:
         self._tokens = 0
 
     def add(
-        self, x: torch.Tensor, errors: torch.Tensor | None = None, has_hessian: bool = True
+        self,
+        x: torch.Tensor,
+        errors: torch.Tensor | None = None,
+        has_hessian: bool = True,
+        length: int | None = None,
     ) -> None:
-        """`x` is tokens x inputs, and `errors` is what the outputs lack for those tokens."""
+        """`x` is tokens x inputs, and `errors` is what the outputs lack for those tokens.
+
+        `length` says that `x` is sequences of that length, whose first tokens count for more.
+        """
         for start in range(0, len(x), _CHUNK):
             rows = x[start : start + _CHUNK].float()
             norms, dtype = _norms(rows), _product_dtype(rows)
@@ -56,7 +69,9 @@ class Sums:
                     f"the inputs of `{self._name}` hold NaN or Inf during calibration; check the "
                     "model's other weights, or load it in a dtype with more range than float16"
                 )
-            factors = _shrinkage(norms, 1)
+            factors = _shrinkage(norms, _MAX_NORM)
+            if length:
+                factors[-start % length :: length] *= (length * _FIRST_TOKEN_SHARE) ** 0.5
             rows = (rows * factors).to(dtype)
             self._tokens += len(rows)
             if has_hessian:
@@ -82,6 +97,11 @@ class Sums:
 
 def _plus(total: torch.Tensor | None, term: torch.Tensor) -> torch.Tensor:
     return term.float() if total is None else total.add_(term)
+
+
+def residual_errors(original: torch.Tensor, residual: torch.Tensor) -> torch.Tensor:
+    """The next normalisation will divide a massive token's error by its length, and so does this."""
+    return (original - residual) * _shrinkage(_norms(original), _MAX_RESIDUAL)
 
 
 def output_errors(original: torch.Tensor, x: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:

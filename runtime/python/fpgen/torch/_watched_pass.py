@@ -1,12 +1,13 @@
 """A forward pass that pauses at the matmuls with weights, and can have their weights replaced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from fpgen.torch._matmul_inputs import Finder, Source, Use
 from fpgen.torch._passes import Call, Pass
+from fpgen.torch._snapshot import Attribute
 
 aten = torch.ops.aten
 
@@ -14,8 +15,10 @@ aten = torch.ops.aten
 class WatchedPass(Pass):
     """A forward pass that pauses at the matmuls with weights."""
 
-    def __init__(self, forward: Callable[[], Any], finder: Finder) -> None:
-        super().__init__(forward)
+    def __init__(
+        self, forward: Callable[[], Any], finder: Finder, attributes: Sequence[Attribute] = ()
+    ) -> None:
+        super().__init__(forward, attributes)
         self._finder = finder
         self._copy: Source | None = None
         self._postponed: tuple[Call, torch.Tensor] | None = None
