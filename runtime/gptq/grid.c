@@ -27,21 +27,27 @@ static uint8_t *entry_of(const fpg_tensor *t, int64_t row, int64_t block) {
            block * t->scales.column_stride;
 }
 
+// The search is far faster on one long row than on many short ones, so the blocks are laid end to
+// end. A ragged block is filled up with its last value, which then has no importance.
 fpg_status fpg_search_block(const fpg_tile_rows *rows, int64_t block, const fpg_tile_column *values,
                             const float *importance, size_t count) {
+    const fpg_tensor *whole = rows->destination;
+    const size_t length = whole->format->rule.block_columns;
     float floats[FPG_TILE_ROWS * FPG_MAX_RECHOSEN_BLOCK];
+    float repeated[FPG_TILE_ROWS * FPG_MAX_RECHOSEN_BLOCK];
     for (size_t row = 0; row < FPG_TILE_ROWS; row++) {
-        for (size_t j = 0; j < count; j++) {
-            floats[row * count + j] = values[j].rows[row];
+        for (size_t j = 0; j < length; j++) {
+            floats[row * length + j] = values[j < count ? j : count - 1].rows[row];
+            repeated[row * length + j] = j < count ? importance[j] : 0;
         }
     }
-    const fpg_tensor *whole = rows->destination;
-    const fpg_tensor source = fpg_matrix(FPG_CPU, floats, fpg_f32(), rows->count, (int64_t)count);
+    const int64_t columns = rows->count * (int64_t)length;
+    const fpg_tensor source = fpg_matrix(FPG_CPU, floats, fpg_f32(), 1, columns);
     fpg_tensor blocks = fpg_scaled_matrix(FPG_CPU, NULL, entry_of(whole, rows->first_row, block),
-                                          whole->format, source.rows, source.columns);
-    blocks.scales.row_stride = whole->scales.row_stride;
+                                          whole->format, 1, columns);
+    blocks.scales.column_stride = whole->scales.row_stride;
     blocks.scale = whole->scale;
-    const fpg_cast_options options = fpg_search_options(whole, importance);
+    const fpg_cast_options options = fpg_search_options(whole, repeated);
     return fpg_choose_scales(&source, &blocks, &options);
 }
 

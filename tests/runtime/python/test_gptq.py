@@ -95,8 +95,8 @@ def run_both(format, sweeps, monkeypatch):
     monkeypatch.setattr(_gptq, "_SWEEPS", sweeps)
     weights, hessian = problem()
     packed = quantised(weights, hessian, format)
-    block = format.spec.get("block")
-    order = column_order(hessian, block if isinstance(block, int) and block <= 32 else 1)
+    rows, columns = format._block
+    order = column_order(hessian, columns if rows == 1 and 0 < columns <= 32 else 1)
     return packed, order, *reference(weights, damped(hessian), order, rounder(packed), sweeps)
 
 
@@ -112,7 +112,7 @@ def test_the_elements_are_those_of_the_reference(name, sweeps, monkeypatch):
 def test_a_short_block_is_searched_after_the_feedback(name, monkeypatch):
     format = FORMATS[name]
     packed, order, _, before = run_both(format, 0, monkeypatch)
-    length, found = format.spec["block"], np.asarray(packed.scales)
+    length, found = format._block[1], np.asarray(packed.scales)
     for block, first in enumerate(range(0, COLUMNS, length)):
         columns = [column for column in order if first <= column < first + length]
         values = before[columns[0]][0][:, columns].astype(np.float32)
@@ -142,7 +142,8 @@ def test_no_format_does_worse_than_rounding_to_nearest(name):
 def test_random_formats_gain(seed):
     choose = np.random.default_rng(seed).choice
     table = {"kind": "table", "values": np.sort(normal(11, seed=seed)).tolist()}
-    small = {"exponent_bits": 2, "mantissa_bits": int(choose(3)), "rounding": "stochastic"}
+    small = {"exponent_bits": 2, "mantissa_bits": int(choose(3)), "nan": "none"}
+    small["rounding"] = str(choose(["stochastic", "toward_zero"]))
     keys = {"block": [3, 40, [5, 7], "row"][choose(4)], "tensor_scale": bool(choose(2))}
     keys |= [{}, {"signed_scale": True}, {"offset": "bf16"}, {"zero_point": "fp16"}][choose(4)]
     format = scaled([table, small, "int4"][choose(3)], str(choose(["bf16", "e4m3"])), **keys)

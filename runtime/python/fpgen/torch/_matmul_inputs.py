@@ -60,7 +60,19 @@ def _matrices_in(source: Source, b: torch.Tensor) -> list[int] | None:
     return [source.matrices[(first + i * step) // tensor.stride(0) % count] for i in range(batches)]
 
 
+def _by_matrix(matrices: list[int], x: torch.Tensor) -> list[tuple[int, torch.Tensor]]:
+    """Joins the batches of `x` that meet the same matrix."""
+    batches: dict[int, list[int]] = {}
+    for batch, matrix in enumerate(matrices):
+        batches.setdefault(matrix, []).append(batch)
+    if len(batches) == 1:
+        return [(matrices[0], x.flatten(0, -2))]
+    return [(matrix, x[own].flatten(0, -2)) for matrix, own in batches.items()]
+
+
 class Finder:
+    """Finds the uses of these weights among the operators of a forward pass."""
+
     def __init__(self, weights: list[Weight]) -> None:
         sources = [Source(w, w.tensor, range(count_matrices(w))) for w in weights]
         self._sources = sorted(sources, key=lambda source: source.tensor.data_ptr())
@@ -96,14 +108,13 @@ class Finder:
         a, b = call.args[left : left + 2]
         if a.layout is not torch.strided or b.layout is not torch.strided:
             return None
+        if not a.numel():
+            return None
         for argument, x, w in (left + 1, a, b), (left, b.mT, a.mT):
             source = self._source_of(w, copy)
             if source is None or (matrices := _matrices_in(source, w)) is None:
                 continue
-            if len(set(matrices)) == 1:
-                inputs = [(matrices[0], x.flatten(0, -2))]
-            else:
-                inputs = list(zip(matrices, x, strict=True))
+            inputs = _by_matrix(matrices, x)
             is_whole = source is not copy and w.shape[-2] * w.shape[-1] == source.tensor.numel()
             return Use(source.weight, inputs, argument, is_whole and x is a and not call.kwargs)
         return None
