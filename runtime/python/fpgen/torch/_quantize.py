@@ -1,5 +1,6 @@
 """quantize, which packs a model with calibration."""
 
+import contextlib
 from typing import Any, TypeVar
 
 import torch
@@ -8,6 +9,7 @@ from fpgen._casts import decode
 from fpgen._core._format import Format, FormatLike, as_format
 from fpgen.torch._batches import Batch, Calibration, read_batches
 from fpgen.torch._calibration import Layer, calibrate
+from fpgen.torch._fit_formats import check_bits, fit_formats
 from fpgen.torch._gptq import rows_of_weight, solve, tensor_scale_for
 from fpgen.torch._matrices import Matrices
 from fpgen.torch._models import install_all, parts_in_files, weights_to_pack
@@ -16,6 +18,7 @@ from fpgen.torch._progress import Progress, as_progress
 from fpgen.torch._sampling import sample_calibration
 from fpgen.torch._selection import Patterns, Weight, unwrapped
 from fpgen.torch._snapshot import in_eval_mode
+from fpgen.torch._specs import Folder, check_folder, specs_written
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -50,10 +53,13 @@ def _solve_all(
     formats: dict[str, Format],
     batches: list[Batch],
     progress: Progress,
+    may_be_fused: bool,
 ) -> list[Matrices]:
     solved: dict[str, Matrices] = {}
 
     def visit(layer: Layer) -> torch.Tensor | None:
+        if not may_be_fused:  # a shared tensor scale would cost the block scales some range
+            layer = layer._replace(siblings=[layer.weight])
         matrices = _solve_layer(layer, formats, parts_in_files(model, layer.weight))
         solved[layer.weight.name] = matrices
         progress("quantising weights", len(solved), len(weights))
@@ -73,6 +79,7 @@ def quantize(
     *,
     exclude: Patterns = (),
     include: Patterns = (),
+    specs: Folder | None = None,
     progress: bool | Progress = True,
     activations: FormatLike | None = None,
     may_round: bool = False,
@@ -83,6 +90,10 @@ def quantize(
 
         quantize(model, "nvfp4")                      # a causal language model needs no data
         quantize(model, "q4_1", calibration=batches)  # any other module
+        quantize(model, bits=4.5, specs="formats")    # it finds a format for each layer
+
+    `bits` limits the average over the packed weights, scales included. `specs` is a folder, which
+    gets NAME.yaml for each format that is used.
 
     A batch is a tensor, a tuple of arguments or a dict of keywords. `progress` prints to stderr, or
     is a function of a label, the steps done and their total. If the call raises an error or is
@@ -90,19 +101,29 @@ def quantize(
     """
     if (format is None) == (bits is None):
         raise TypeError("quantize takes either a `format` or `bits`")
-    if format is None:
-        raise NotImplementedError("`bits`")
     options = layer_options(activations, may_round, low_latency, batch_invariant)
     weights = weights_to_pack(model, exclude, include)
     inner, report = unwrapped(model), as_progress(progress)
-    formats = dict.fromkeys((weight.name for weight in weights), as_format(format))
+    given = None if format is None else as_format(format)
     for weight in weights:
         _check_values(weight)
-        check_range(weight.name, weight.tensor.detach(), formats[weight.name])
+        if given:
+            check_range(weight.name, weight.tensor.detach(), given)
+    if bits is not None:
+        check_bits(inner, weights, bits)
+    if specs is not None:
+        check_folder(specs)
 
     def solve_all() -> list[Matrices]:
-        given = sample_calibration(inner, progress=report) if calibration is None else calibration
-        return _solve_all(inner, weights, formats, read_batches(inner, given), report)
+        data = sample_calibration(inner, progress=report) if calibration is None else calibration
+        batches = read_batches(inner, data)
+        formats = {weight.name: given for weight in weights if given}
+        if bits is not None:
+            formats = fit_formats(inner, weights, batches, bits, report)
+        return _solve_all(inner, weights, formats, batches, report, may_be_fused=bits is None)
 
-    install_all(model, weights, in_eval_mode(inner, solve_all), options)
+    solved = in_eval_mode(inner, solve_all)
+    used = [matrices.parts[0].format for matrices in solved]
+    with contextlib.nullcontext() if specs is None else specs_written(specs, used):
+        install_all(model, weights, solved, options)
     return model
