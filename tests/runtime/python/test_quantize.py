@@ -16,7 +16,15 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import fpgen
 import tiny_models
-from fpgen.torch import PackedLinear, PackedMatrix, _calibration, pack_linears, sample_calibration
+from fpgen.torch import (
+    PackedLinear,
+    PackedMatrix,
+    _calibration,
+    _sampling,
+    _statistics,
+    pack_linears,
+    sample_calibration,
+)
 from fpgen.torch._batches import read_batches
 from fpgen.torch._selection import select_weights
 from fpgen.torch._snapshot import in_eval_mode
@@ -135,7 +143,7 @@ class Residual(nn.Module):
 def test_later_layers_correct_the_errors_of_earlier_ones(monkeypatch):
     model = Residual()
     corrected = relative_error(model, quantize(model, X))
-    monkeypatch.setattr(_calibration, "_RESIDUAL_SHARE", 0)
+    monkeypatch.setattr(_statistics, "_RESIDUAL_SHARE", 0)
     without_residuals = relative_error(model, quantize(model, X))
     monkeypatch.setattr(_calibration._Walk, "_errors", lambda *_: None)
     assert corrected < 0.97 * without_residuals
@@ -200,6 +208,25 @@ def test_pytorchs_fused_transformer_layer_is_calibrated():
     padding = torch.arange(32) >= torch.tensor([[32], [20]] * 8)
     found = layers_seen(layer, {"src": X.view(16, 32, WIDTH), "src_key_padding_mask": padding})
     assert len(found) == 3 and all(statistics[0] for statistics in found.values())
+    square = {"src": X[:256].view(16, 16, WIDTH), "src_key_padding_mask": padding[:, 16:]}
+    with pytest.raises(ValueError, match="not `batch_first`"):
+        quantize(nn.TransformerEncoderLayer(WIDTH, 4, 64), square)
+
+
+class Sorting(Residual):
+    """The least error in a layer changes the order of its tokens, as in expert-choice routing."""
+
+    def forward(self, x):
+        x = self.down[0](self.up[0](x))
+        return self.up[1](x[(x[:, 0] * 1e4).sin().argsort()])
+
+
+def test_tokens_in_another_order_are_not_taken_for_errors():
+    model = Sorting(2)
+    nn.init.zeros_(model.up[0].bias)
+    x = torch.from_numpy(normal(1024, WIDTH))
+    weight = model.up[1].weight
+    assert (quantize(model, x).up[1].weight - weight).norm() < 0.16 * weight.norm()
 
 
 def test_a_model_that_is_partly_packed_or_runs_in_inference_mode():
@@ -332,12 +359,13 @@ def test_padding_counts_for_nothing(name):
         quantize(model, padded | {"pixel_values": torch.zeros(5, 3)})
 
 
-def test_a_language_model_samples_its_own_text():
+def test_a_language_model_samples_its_own_text(monkeypatch):
+    monkeypatch.setattr(_sampling, "_MIN_TOKENS", 1)
     model = tiny_models.build("gpt2", n_layer=1, n_positions=12).train()
     before, random_state = state_of(model), torch.get_rng_state()
     batches = sample_calibration(model, progress=False)
     assert state_of(model) == before and torch.get_rng_state().equal(random_state)
-    assert torch.cat(batches).shape[1] == 12 and len(torch.cat(batches).unique(dim=0)) > 20
+    assert torch.cat(batches).unique(dim=0).shape == (4 * 192 // 12, 12)  # the MLP has 192 inputs
     assert not sample_calibration(model, seed=1, progress=False)[0].equal(batches[0])
     assert values_of(quantize(model)).equal(values_of(quantize(model, batches)))
 

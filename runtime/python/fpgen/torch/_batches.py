@@ -60,42 +60,60 @@ def _is_for_decoder(name: str, is_encoder_decoder: bool) -> bool:
     return name.startswith(("decoder_", "tgt")) or (name == "labels" and is_encoder_decoder)
 
 
-def _real_tokens(kwargs: dict[str, Any], is_encoder_decoder: bool) -> dict[str, torch.Tensor]:
-    """Maps each argument that has padding to a mask of its real tokens."""
-    tensors = {n: t for n, t in kwargs.items() if isinstance(t, torch.Tensor) and t.ndim > 1}
-    masks: dict[bool, torch.Tensor] = {}
+def _padding_masks(tensors: dict[str, torch.Tensor], is_encoder_decoder: bool) -> dict[bool, Any]:
+    """Returns a mask of the real tokens for the encoder (False) and the decoder (True)."""
+    masks = {}
     if is_encoder_decoder and "labels" in tensors:  # only ignored labels at the end are padding
         masks[True] = (tensors["labels"] != _IGNORED_LABEL).flip(1).cumsum(1).flip(1) > 0
     for name, tensor in tensors.items():
         if tensor.ndim == 2 and name.endswith(("attention_mask", "key_padding_mask")):
-            is_real = tensor != 0 if name.endswith("attention_mask") else tensor == 0
-            masks[_is_for_decoder(name, is_encoder_decoder)] = is_real
+            marks_real = name.endswith("attention_mask") and not (tensor < 0).any()
+            masks[_is_for_decoder(name, is_encoder_decoder)] = (tensor != 0) == marks_real
+    return {side: mask for side, mask in masks.items() if not mask.all()}
+
+
+def _is_sequence_first(model: torch.nn.Module) -> bool:
+    return not all(getattr(module, "batch_first", True) for module in model.modules())
+
+
+def _refusal(number: int, cause: str) -> ValueError:
+    return ValueError(
+        f"calibration batch {number} is padded, but {cause}; pass the sequences one by one, "
+        "without padding"
+    )
+
+
+def _real_tokens(batch: Batch, model: torch.nn.Module, number: int) -> dict[str, torch.Tensor]:
+    """Maps each argument that has padding to a mask of its real tokens."""
+    tensors = {n: t for n, t in batch.kwargs.items() if isinstance(t, torch.Tensor) and t.ndim > 1}
+    is_encoder_decoder = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
     found = {}
-    for side, mask in masks.items():
+    for side, mask in _padding_masks(tensors, is_encoder_decoder).items():
         names = [n for n in tensors if _is_for_decoder(n, is_encoder_decoder) == side]
         names = [n for n in names if tensors[n].shape[:2] == mask.shape]
-        is_whisper = not side and "input_features" in set(tensors) - set(names)  # it pads to 30 s
-        if not mask.all() and not is_whisper:
+        if any(not name.endswith("_mask") for name in names):
             found |= dict.fromkeys(names, mask)
+        # A square mask is a causal one, and Whisper works on all 30 s of audio, padded or not.
+        elif mask.shape[0] != mask.shape[1] and "input_features" not in tensors:
+            raise _refusal(number, "no input has its mask's shape, batch x tokens")
+    if any(name.endswith("key_padding_mask") for name in found) and _is_sequence_first(model):
+        raise _refusal(number, "the model is not `batch_first`")
     return found
 
 
-def _without_padding(batch: Batch, is_encoder_decoder: bool, number: int) -> list[Batch]:
+def _without_padding(batch: Batch, model: torch.nn.Module, number: int) -> list[Batch]:
     """Cuts a padded batch into batches of sequences with the same mask, and drops the padding.
 
     Masking a layer's inputs would not do, since layers such as experts reorder the tokens.
     """
-    masks = _real_tokens(batch.kwargs, is_encoder_decoder)
+    masks = _real_tokens(batch, model, number)
     if not masks:
         return [batch]
     patterns, pattern_of_row = torch.cat([*masks.values()], 1).unique(dim=0, return_inverse=True)
     tensors = {n: t for n, t in batch.kwargs.items() if isinstance(t, torch.Tensor) and t.ndim}
     for name, tensor in tensors.items():
         if len(tensor) != len(pattern_of_row) or (name.endswith("_mask") and tensor.ndim > 2):
-            raise ValueError(
-                f"calibration batch {number} is padded, but `{name}` does not have one row for "
-                "each sequence; pass the sequences one by one, without padding"
-            )
+            raise _refusal(number, f"`{name}` does not have one row for each sequence")
     pieces = []
     for pattern in range(len(patterns)):
         rows = (pattern_of_row == pattern).nonzero()[:, 0]
@@ -116,7 +134,6 @@ def _check_finite(batch: Batch, number: int) -> None:
 def _each_batch(model: torch.nn.Module, calibration: Iterable[Any]) -> Iterable[Batch]:
     forward = inspect.signature(model.forward)
     is_pretrained = model in pretrained_models(model)[:1]
-    is_encoder_decoder = is_pretrained and getattr(model.config, "is_encoder_decoder", False)
     for number, given in enumerate(calibration):
         batch = _for_model(_as_batch(given, forward), model)
         if not find_instances(torch.Tensor, tuple(batch)) and isinstance(given, str | list | int):
@@ -126,7 +143,7 @@ def _each_batch(model: torch.nn.Module, calibration: Iterable[Any]) -> Iterable[
             )
         if is_pretrained and "use_cache" in forward.parameters:
             batch.kwargs["use_cache"] = False  # it would keep every layer's keys and values
-        for piece in _without_padding(batch, is_encoder_decoder, number):
+        for piece in _without_padding(batch, model, number):
             _check_finite(piece, number)
             yield piece
 

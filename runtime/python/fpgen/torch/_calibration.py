@@ -23,11 +23,8 @@ from fpgen.torch._matmul_inputs import Finder, Use, count_matrices
 from fpgen.torch._schedule import Step, find_steps
 from fpgen.torch._selection import Weight
 from fpgen.torch._snapshot import Snapshot, with_cleanup
-from fpgen.torch._statistics import Sums, fingerprint, output_errors, residual_errors
+from fpgen.torch._statistics import Pair, Sums, fingerprint, output_errors
 from fpgen.torch._watched_pass import WatchedPass
-
-# A layer that adds to the residual stream takes on this much of the error that the stream carries.
-_RESIDUAL_SHARE = 0.3
 
 
 class Layer(NamedTuple):
@@ -110,12 +107,11 @@ class _Walk:
         twin = original.run_until(partial(self._is_ahead, self._position[use.weight.name]))
         if not twin or twin.weight is not use.weight or twin.x.shape != use.x.shape:
             return None  # the data have taken the two passes different ways
-        errors = output_errors(twin.x, use.x, rows_of_weight(use.weight)[0])
+        residuals = None
         if step.has_residual:
             wanted, found = original.residual_of(original.step()), self._passes[index].postpone(use)
-            if wanted is not None and found is not None:
-                errors = errors.add_(residual_errors(wanted, found), alpha=_RESIDUAL_SHARE)
-        return errors
+            residuals = None if wanted is None or found is None else Pair(wanted, found)
+        return output_errors(rows_of_weight(use.weight)[0], Pair(twin.x, use.x), residuals)
 
     def _visit_waiting(self, step: Step, uses: list[Use | None]) -> None:
         weight = self._unvisited.pop(step.weights[0].name)
@@ -131,10 +127,9 @@ class _Walk:
         if is_new:
             self._previous = prints, sums.statistics()
         rows = self._visit(Layer(weight, [self._previous[1]], self._siblings(weight), sums.drift()))
-        for index, use in waiting.items():
-            self._passes[index].multiply_by(
-                use, rows_of_weight(weight)[0] if rows is None else rows
-            )
+        rows = rows_of_weight(weight)[0] if rows is None else rows
+        for index, use in waiting.items() if self._unvisited else ():
+            self._passes[index].multiply_by(use, rows)
 
 
 def calibrate(

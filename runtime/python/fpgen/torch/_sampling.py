@@ -1,15 +1,17 @@
 """Lets a causal language model write its own calibration text."""
 
+import math
 from typing import Any
 
 import torch
 
 from fpgen.torch._modules import pretrained_models
 from fpgen.torch._progress import Progress, as_progress
-from fpgen.torch._selection import unwrapped
+from fpgen.torch._selection import select_weights, unwrapped
 from fpgen.torch._snapshot import in_eval_mode
 
-_SAMPLED_TOGETHER = 32  # bounds the cache of keys and values
+_SAMPLED_TOKENS = 16384  # at once, which bounds the cache of keys and values
+_MIN_TOKENS, _TOKENS_PER_INPUT = 8192, 4  # by default, for the widest layer
 _BATCH_TOKENS = 1024
 
 
@@ -49,8 +51,8 @@ def _sample(model: Any, sequences: int, length: int, seed: int, progress: Progre
     tokens = torch.full((sequences, max(length, 2)), -1, device=model.device)
     tokens[:, :2] = _prompts(model, sequences, generator)
     uniform = torch.rand(length, sequences, generator=generator, dtype=torch.float32, device="cpu")
-    groups = tokens.split(_SAMPLED_TOGETHER)
-    draws = uniform.split(_SAMPLED_TOGETHER, 1)
+    count = min(math.ceil(sequences * length / _SAMPLED_TOKENS), sequences)
+    groups, draws = tokens.tensor_split(count), uniform.tensor_split(count, 1)
     for index, (group, draw) in enumerate(zip(groups, draws, strict=True)):
         cache: dict[str, Any] = {}
         for end in range(1, length):
@@ -59,13 +61,19 @@ def _sample(model: Any, sequences: int, length: int, seed: int, progress: Progre
             cache = {} if output.get("cache") is None else {"cache": output.cache}
             chosen = _next_tokens(output.logits[:, -1], draw[end]).to(group.device)
             group[:, end] = torch.where(group[:, end] < 0, chosen, group[:, end])
-            progress("sampling text", index * (length - 1) + end, len(groups) * (length - 1))
+            progress("sampling text", index * (length - 1) + end, count * (length - 1))
     return tokens[:, :length].cpu()
+
+
+def _default_tokens(model: torch.nn.Module) -> int:
+    weights = select_weights(model, (), ())
+    widest = max((w.tensor.shape[-2 if w.is_transposed else -1] for w in weights), default=0)
+    return max(_MIN_TOKENS, _TOKENS_PER_INPUT * int(widest))
 
 
 def sample_calibration(
     model: torch.nn.Module,
-    sequences: int = 32,
+    sequences: int | None = None,
     length: int = 256,
     *,
     seed: int = 0,
@@ -73,8 +81,9 @@ def sample_calibration(
 ) -> list[torch.Tensor]:
     """Returns batches of tokens that a causal language model of transformers has sampled.
 
-    With the defaults, they are what `quantize` uses if it is given no `calibration`. `length` is
-    cut to the model's context. The model and PyTorch's global generator stay as they were.
+    With the defaults, they are what `quantize` uses if it is given no `calibration`: four tokens
+    for each input of the widest layer, and at least 8192. `length` is cut to the model's context.
+    The model and PyTorch's global generator stay as they were.
     """
     inner: Any = unwrapped(model)
     if not _is_causal_language_model(inner):
@@ -82,10 +91,11 @@ def sample_calibration(
             f"{type(inner).__name__} is not a causal language model of transformers, so it cannot "
             "sample its own inputs; pass some batches of them as `calibration`"
         )
-    if sequences < 1 or length < 1:
+    if (sequences is not None and sequences < 1) or length < 1:
         raise ValueError("`sequences` and `length` must be at least 1")
     context = getattr(inner.config.get_text_config(), "max_position_embeddings", None)
     length = min(length, context) if context and context > 0 else length
+    count = sequences or math.ceil(_default_tokens(inner) / length)
     report = as_progress(progress)
-    tokens = in_eval_mode(inner, lambda: _sample(inner, sequences, length, seed, report))
+    tokens = in_eval_mode(inner, lambda: _sample(inner, count, length, seed, report))
     return list(tokens.split(max(_BATCH_TOKENS // length, 1)))

@@ -1,17 +1,26 @@
 """Sums what GPTQ needs to know about a matrix's inputs, one batch at a time."""
 
+from typing import NamedTuple
+
 import torch
 
 from fpgen.torch._gptq import Statistics
 
 _CHUNK = 2048  # tokens
-_MAX_NORM = 1
-_MAX_RESIDUAL = 1
+_MAX_ERROR = 10  # times the median; a few wild tokens must not steer the regression
 
-# A language model's first token is the attention sink, which every other token attends to.
+# A text's first token is the attention sink, so it counts as this share of all the text's tokens.
 _FIRST_TOKEN_SHARE = 0.04
 
-_MAX_ERROR = 10  # times the median; a few wild tokens must not steer the regression
+# A layer that adds to the residual stream takes on this much of the error that the stream carries.
+_RESIDUAL_SHARE = 0.3
+
+
+class Pair(NamedTuple):
+    """The same activations in the two models."""
+
+    original: torch.Tensor
+    quantised: torch.Tensor
 
 
 def _product_dtype(x: torch.Tensor) -> torch.dtype:
@@ -26,7 +35,7 @@ def _norms(x: torch.Tensor) -> torch.Tensor:
     return norms
 
 
-def _shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:
+def _shrinkage(norms: torch.Tensor, limit: float = 1) -> torch.Tensor:
     """Returns the factors that cut each norm to at most `limit` times the median."""
     longest = limit * norms.where(norms > 0, torch.nan).nanmedian()
     return (longest / norms).nan_to_num(1.0).clamp(max=1)
@@ -35,7 +44,7 @@ def _shrinkage(norms: torch.Tensor, limit: float) -> torch.Tensor:
 def fingerprint(x: torch.Tensor) -> list[float]:
     """Inputs with the same fingerprint are taken to be equal."""
     sums = x.sum(0, dtype=torch.float32)
-    return [len(x), *sums.tolist()]
+    return [len(x), float(_norms(x).sum()), *sums.tolist()]
 
 
 class Sums:
@@ -69,9 +78,9 @@ class Sums:
                     f"the inputs of `{self._name}` hold NaN or Inf during calibration; check the "
                     "model's other weights, or load it in a dtype with more range than float16"
                 )
-            factors = _shrinkage(norms, _MAX_NORM)
+            factors = _shrinkage(norms)
             if length:
-                factors[-start % length :: length] *= (length * _FIRST_TOKEN_SHARE) ** 0.5
+                factors[-start % length :: length] *= max(length * _FIRST_TOKEN_SHARE, 1) ** 0.5
             rows = (rows * factors).to(dtype)
             self._tokens += len(rows)
             if has_hessian:
@@ -99,12 +108,13 @@ def _plus(total: torch.Tensor | None, term: torch.Tensor) -> torch.Tensor:
     return term.float() if total is None else total.add_(term)
 
 
-def residual_errors(original: torch.Tensor, residual: torch.Tensor) -> torch.Tensor:
-    """The next normalisation will divide a massive token's error by its length, and so does this."""
-    return (original - residual) * _shrinkage(_norms(original), _MAX_RESIDUAL)
-
-
-def output_errors(original: torch.Tensor, x: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    """How far the outputs of these weights for the original inputs lie from those for `x`."""
-    dtype = _product_dtype(x)
-    return (original - x).to(dtype) @ rows.to(dtype).T
+def output_errors(rows: torch.Tensor, inputs: Pair, residuals: Pair | None = None) -> torch.Tensor:
+    """Returns what a layer's outputs lack in the quantised model, even with its original `rows`."""
+    dtype, difference = _product_dtype(inputs.quantised), inputs.original - inputs.quantised
+    errors = difference.to(dtype) @ rows.to(dtype).T
+    if residuals is not None:
+        # The next normalisation divides a massive token's error by its length, and so does this.
+        shares = _RESIDUAL_SHARE * _shrinkage(_norms(residuals.original))
+        errors += (residuals.original - residuals.quantised) * shares
+    # Rows that differ this much are two different tokens, in a model that sorts them by a score.
+    return errors.mul_(_norms(difference) < _norms(inputs.original))
