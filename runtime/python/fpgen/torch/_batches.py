@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
-    def run(self, model: torch.nn.Module) -> Any:
+    def run(self, model: Callable[..., Any]) -> Any:
         """The model gets copies, since it may write into its inputs."""
         args, kwargs = map_instances(torch.Tensor, torch.Tensor.clone, (self.args, self.kwargs))
         return model(*args, **kwargs)

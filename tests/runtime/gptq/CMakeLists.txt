@@ -1,0 +1,1 @@
+add_tests(gptq.c ON cpu)
