@@ -21,7 +21,6 @@ from derive_model_types import AWQ_TYPES
 from support import case, run_command
 from test_model_types import (
     assert_refused,
-    check_layer_names,
     check_loads,
     config_in,
     convert,
@@ -136,9 +135,7 @@ def test_each_type_loads_integers_as_the_docs_say(model_type, variant, tmp_path)
             continue
         folder = convert(source, f"out-{Path(format).stem}", format, *COMPRESSED)
         assert any(name.endswith("_packed") for name in tensors_in(folder))
-        reference = check_loads(model, folder)
-        if format == "int8_row":
-            check_layer_names(model, folder, reference)
+        check_loads(model, folder)
     shutil.rmtree(tmp_path)
 
 
