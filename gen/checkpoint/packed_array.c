@@ -21,8 +21,8 @@ typedef struct {
 typedef struct {
     const fpg_word_matrix *stored;
     fpg_rect rect;
-    uint8_t *into; // the rectangle in memory; one of these two is NULL
-    const uint8_t *from;
+    uint8_t *words; // the rectangle in memory, which is only read if `writes`
+    bool writes;
     range lines, codes; // of this tile, whose first code starts an integer
     int64_t integer_bytes, line_bytes;
     uint8_t window[WINDOW_BYTES];
@@ -38,18 +38,18 @@ static fpg_status move_bytes(const tile *t, int64_t row, int64_t column, int64_t
     const fpg_array *a = t->stored->array;
     const int64_t offset =
         a->entry.offset + (row * fpg_columns_of(&a->entry) + column) * t->integer_bytes;
-    return t->from ? fpg_write_at(a->file, offset, (size_t)count, bytes)
-                   : fpg_read_at(a->file, offset, (size_t)count, bytes);
+    return t->writes ? fpg_write_at(a->file, offset, (size_t)count, bytes)
+                     : fpg_read_at(a->file, offset, (size_t)count, bytes);
 }
 
 // One row of the file holds one I32 of each line.
 static fpg_status move_across_lines(tile *t, int64_t row, uint8_t *first) {
     uint32_t integers[MAX_LINES];
-    for (int64_t i = 0; t->from && i < t->lines.count; i++) {
+    for (int64_t i = 0; t->writes && i < t->lines.count; i++) {
         memcpy(&integers[i], first + i * t->line_bytes, sizeof *integers);
     }
     FPG_TRY(move_bytes(t, row, t->lines.first, t->lines.count * 4, (uint8_t *)integers));
-    for (int64_t i = 0; t->into && i < t->lines.count; i++) {
+    for (int64_t i = 0; !t->writes && i < t->lines.count; i++) {
         memcpy(first + i * t->line_bytes, &integers[i], sizeof *integers);
     }
     return FPG_OK;
@@ -98,8 +98,8 @@ static bool move_whole_bytes(tile *t) {
         const int64_t offset =
             (t->lines.first + line - t->rect.row) * fpg_packed_bytes(t->rect.columns, bits) +
             (t->codes.first - t->rect.column) * bits / 8;
-        const uint8_t *from = t->from ? t->from + offset : t->window + line * t->line_bytes;
-        uint8_t *to = t->from ? t->window + line * t->line_bytes : t->into + offset;
+        const uint8_t *from = t->writes ? t->words + offset : t->window + line * t->line_bytes;
+        uint8_t *to = t->writes ? t->window + line * t->line_bytes : t->words + offset;
         for (int64_t i = 0; i < count; i++) {
             to[i] = from[i] ^ signs;
         }
@@ -131,17 +131,17 @@ static void move_codes(tile *t) {
             const int64_t row = packing.packs_rows ? i - start : first_line + j;
             const int64_t column = packing.packs_rows ? first_line + j : i - start;
             uint8_t *line = t->window + j * t->line_bytes;
-            if (t->from) {
-                move_code(line, place, t->from + row * row_bytes, column, bits, packing);
+            if (t->writes) {
+                move_code(line, place, t->words + row * row_bytes, column, bits, packing);
             } else {
-                move_code(t->into + row * row_bytes, column, line, place, bits, packing);
+                move_code(t->words + row * row_bytes, column, line, place, bits, packing);
             }
         }
     }
 }
 
 static fpg_status move_tile(tile *t) {
-    if (t->from) {
+    if (t->writes) {
         memset(t->window, 0, (size_t)(t->lines.count * t->line_bytes));
     } else {
         FPG_TRY(move_window(t));
@@ -152,11 +152,11 @@ static fpg_status move_tile(tile *t) {
     if (!move_whole_bytes(t)) {
         move_codes(t);
     }
-    return t->from ? move_window(t) : FPG_OK;
+    return t->writes ? move_window(t) : FPG_OK;
 }
 
-static fpg_status move_rect(const fpg_word_matrix *stored, fpg_rect rect, uint8_t *into,
-                            const uint8_t *from) {
+static fpg_status move_rect(const fpg_word_matrix *stored, fpg_rect rect, uint8_t *words,
+                            bool writes) {
     const range rows = {rect.row, rect.rows};
     const range columns = {rect.column, rect.columns};
     const range codes = stored->packing.packs_rows ? rows : columns;
@@ -164,12 +164,12 @@ static fpg_status move_rect(const fpg_word_matrix *stored, fpg_rect rect, uint8_
     const int64_t integer_bits = stored->array->entry.dtype->bits;
     const int64_t length = has_contiguous_lines(stored->packing) ? LONG_LINE_CODES : ALIGNED_CODES;
     const bool is_aligned = codes.first * stored->bits % integer_bits == 0;
-    if (from && !is_aligned) {
+    if (writes && !is_aligned) {
         return FPG_INVALID("a tile of `%.200s` starts inside an integer",
                            stored->array->entry.name);
     }
-    tile t = {stored, rect, .from = from, .integer_bytes = integer_bits / 8};
-    t.into = into;
+    tile t = {stored, rect, .writes = writes, .integer_bytes = integer_bits / 8};
+    t.words = words;
     t.codes.first = codes.first - (is_aligned ? 0 : codes.first % ALIGNED_CODES);
     for (; t.codes.first < codes.first + codes.count; t.codes.first += length) {
         t.codes.count = fpg_smaller(length, codes.first + codes.count - t.codes.first);
@@ -185,10 +185,10 @@ static fpg_status move_rect(const fpg_word_matrix *stored, fpg_rect rect, uint8_
 
 fpg_status fpg_read_packed_rect(const fpg_word_matrix *stored, fpg_rect rect, uint8_t *words) {
     memset(words, 0, (size_t)(rect.rows * fpg_packed_bytes(rect.columns, stored->bits)));
-    return move_rect(stored, rect, words, NULL);
+    return move_rect(stored, rect, words, false);
 }
 
 fpg_status fpg_write_packed_rect(const fpg_word_matrix *stored, fpg_rect rect,
                                  const uint8_t *words) {
-    return move_rect(stored, rect, NULL, words);
+    return move_rect(stored, rect, (uint8_t *)words, true);
 }

@@ -76,6 +76,7 @@ const char *fpg_choice_reason(fpg_choice choice) {
         [FPG_LEFT_ALIKE] = "already in this format",
         [FPG_LEFT_STACK] = "stacked experts, which only --layout fpgen holds",
         [FPG_LEFT_UNLOADABLE] = "no layer that the reader can load",
+        [FPG_LEFT_PARTIAL_BLOCK] = "rows end inside a block, which the reader cannot load",
         [FPG_DROPPED] = "scale of activations, which is dropped",
     };
     return words[choice];

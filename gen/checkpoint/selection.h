@@ -20,6 +20,7 @@ typedef enum fpg_choice {
     FPG_LEFT_EMPTY,
     FPG_LEFT_ALIKE,
     FPG_LEFT_UNLOADABLE,
+    FPG_LEFT_PARTIAL_BLOCK,
     FPG_DROPPED,
     FPG_CHOICES
 } fpg_choice;

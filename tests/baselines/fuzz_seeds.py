@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import save, save_file
@@ -17,7 +18,7 @@ def write_integer_seeds(folder: Path) -> None:
     beside = {"a.qzeros": np.ones((2, 1), np.int32), "a.scales": np.ones((2, 8), np.float16)}
     usual = {"bits": 4, "group_size": 16}
     weights = {"num_bits": 4, "group_size": 16, "symmetric": False, "actorder": "group"}
-    seeds = {
+    seeds: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         "gptq": (
             usual | {"desc_act": True, "dynamic": {"b": {"bits": 3}}},
             beside | {"a.qweight": np.ones((4, 8), np.int32), "a.g_idx": order},

@@ -141,8 +141,12 @@ PyObject *native_write_file(PyObject *Py_UNUSED(module), PyObject *arguments) {
 // block, so this finds a shipped format with those, or else makes one. No format has permuted
 // blocks, so such a weight becomes its values.
 static fpg_status format_of(const fpg_weight *w, const fpg_format **format) {
-    *format = w->is_permuted ? fpg_shipped_format("fp32") : w->recorded ? w->recorded : w->element;
-    if (w->recorded || !w->scale || w->is_permuted) {
+    if (w->is_permuted) {
+        *format = fpg_shipped_format("fp32");
+        return *format ? FPG_OK : FPG_NO_MEMORY();
+    }
+    *format = w->recorded ? w->recorded : w->element;
+    if (w->recorded || !w->scale) {
         return FPG_OK;
     }
     char buffer[FPG_NAME_BYTES];
@@ -216,7 +220,10 @@ PyObject *native_list_weights(PyObject *Py_UNUSED(module), PyObject *arguments) 
         return NULL;
     }
     open_model *m = calloc(1, sizeof *m + strlen(path) + 1);
-    PyObject *capsule = m ? PyCapsule_New(m, MODEL_CAPSULE, close_model) : PyErr_NoMemory();
+    if (!m) {
+        return PyErr_NoMemory();
+    }
+    PyObject *capsule = PyCapsule_New(m, MODEL_CAPSULE, close_model);
     if (!capsule) {
         free(m);
         return NULL;
@@ -242,11 +249,16 @@ PyObject *native_unpack_weight(PyObject *Py_UNUSED(module), PyObject *arguments)
                               ? PyCapsule_GetPointer(capsule, MODEL_CAPSULE)
                               : NULL;
     const fpg_format *format = NULL;
-    if (!m || !((size_t)index < m->model.count || REFUSE("the model has no such weight")) ||
-        !check_status(format_of(&m->model.weights[index], &format))) {
+    if (!m) {
         return NULL;
     }
-    const fpg_weight *w = &m->model.weights[index];
+    const fpg_weight *w = (size_t)index < m->model.count ? &m->model.weights[index] : NULL;
+    if (!w || !fpg_needs_unpacking(w)) {
+        return PyErr_Format(PyExc_ValueError, "the model has no such weight to unpack");
+    }
+    if (!check_status(format_of(w, &format))) {
+        return NULL;
+    }
     PyObject *codes =
         PyByteArray_FromStringAndSize(NULL, w->rows * fpg_row_bytes(format, w->columns));
     PyObject *scales =

@@ -125,13 +125,17 @@ fpg_status fpg_find_groups(const fpg_model *model, fpg_weight *w, fpg_scheme_fil
                                "its `g_idx` is missing",
                                name);
     }
-    FPG_TRY(w->group_index ? read_group_index(model, w) : FPG_OK);
+    if (!w->group_index) {
+        return FPG_OK;
+    }
+    const char *index_name = w->group_index->entry.name;
+    FPG_TRY(read_group_index(model, w));
     // Some loaders would follow the index, and others the config.
     return w->is_permuted && !scheme.may_permute
                ? fpg_refuse_file(model->path,
                                  "`%.200s` permutes the columns, and the config says that nothing "
                                  "does (`desc_act` or `actorder`)",
-                                 w->group_index->entry.name)
+                                 index_name)
                : FPG_OK;
 }
 

@@ -9,14 +9,18 @@
 
 #define USUAL_READER "transformers"
 
+static bool ends_inside_block(const fpg_format *format, const fpg_weight *w) {
+    const int64_t group = format->rule.block_rows == 1 ? format->rule.block_columns : 0;
+    return group && w->columns % group != 0;
+}
+
 // A reader takes only a `weight` that the layout holds, and whose rows end with a whole group.
 static bool can_load(const fpg_layout_request *r, const char *reader, const fpg_weight *w) {
     const fpg_stored_weight stored = {w->entry, r->format, w->is_transposed, false};
-    const int64_t group = r->format->rule.block_rows == 1 ? r->format->rule.block_columns : 0;
     return (!r->layout->architectures || w->layer.role == FPG_ROLE_LINEAR) && !w->layer.is_tied &&
            !fpg_unsupported_type(reader, r->model->config, w->layer.role) &&
            r->layout->arrays_for(&stored).count && fpg_ends_with(w->entry.name, ".weight") &&
-           (!group || w->columns % group == 0);
+           !ends_inside_block(r->format, w);
 }
 
 typedef struct {
@@ -93,12 +97,11 @@ static fpg_status check_weight(reader_check *check, size_t index) {
     const int block_rows = (int)r->format->rule.block_rows;
     if (r->choices[index] == FPG_SELECTED && !is_converted(check, index) &&
         (w->scale || w->recorded)) {
-        const int group = block_rows == 1 ? (int)r->format->rule.block_columns : 0;
         check->obstacle =
-            group && w->columns % group
+            ends_inside_block(r->format, w)
                 ? fpg_phrase_of(
                       "it wants whole groups, and %d does not divide the %lld columns of `%.120s`",
-                      group, (long long)w->columns, w->entry.name)
+                      (int)r->format->rule.block_columns, (long long)w->columns, w->entry.name)
                 : fpg_phrase_of("it wants `%.160s` unquantised", w->entry.name);
     } else if (fpg_is_expert(w->layer.role) && w->entry.rank == 2) {
         check->obstacle =
@@ -188,7 +191,8 @@ fpg_status fpg_fit_to_reader(const fpg_layout_request *r) {
         const fpg_weight *w = &r->model->weights[i];
 
         if (r->choices[i] == FPG_SELECTED && !can_load(r, reader, w)) {
-            r->choices[i] = FPG_LEFT_UNLOADABLE;
+            r->choices[i] =
+                ends_inside_block(r->format, w) ? FPG_LEFT_PARTIAL_BLOCK : FPG_LEFT_UNLOADABLE;
         }
     }
     return FPG_OK;
