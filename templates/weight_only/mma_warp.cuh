@@ -38,7 +38,9 @@ class fpg_weight_only_warp {
     // The fragments that are decoded at a time. More would save loads of A, but take registers.
     static constexpr bool has_many_groups =
         groups >= (Gemm::width < 8 && Gemm::offset_terms == 0 ? 4 : 2);
-    static constexpr bool is_crowded = Gemm::terms > 1 || (sets > 4 && has_many_groups);
+    // ptxas would load all of the narrowest weights early, and spill where two blocks share an SM.
+    static constexpr bool is_crowded = Gemm::terms > 1 || (sets > 4 && has_many_groups) ||
+                                       (sets == 2 && Gemm::width < 3);
     static constexpr int at_once = is_crowded ? 1 : sets > 1 ? 2 : FPG_BLOCK_FRAGMENTS;
 
     // The sets that a branch skips together if they lie past M. The branches also keep ptxas from

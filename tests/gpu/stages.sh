@@ -24,11 +24,12 @@ offset_kernels   90 300 100
 plans           120 300 100
 casts           150 450 100
 cast_table       90 200 100
-training        200 450 100
+training        150 500 100
+training_speed   90 200 100
 optimiser        90 300 100
 python          180   0  30
-specs            90 600 100
-scaled_specs     90 600 100
+specs           120 900 100
+scaled_specs     60 400 100
 sanitizer       400 300 100
 END
 }
@@ -136,12 +137,14 @@ time_training() {
 }
 
 stage_training() {
-    local status=0
-    tests_of training || status=1
+    tests_of training
+}
+
+stage_training_speed() {
     if has_pytorch; then
-        python3 "$root/tests/baselines/training_speed.py" "$build/bin/train_mlp" && return $status
+        python3 "$root/tests/baselines/training_speed.py" "$build/bin/train_mlp"
     else
-        time_training && return $status
+        time_training
     fi
 }
 

@@ -87,7 +87,7 @@ fpg_status fpg_choose_dense_types(const fpg_config_listing *l, unsigned types, b
         *mma = prepack->mma;
         mma->b.place = prepack->scale_groups ? FPG_AT_DECODING : mma->b.place;
         mma->b.is_rounded = prepack->unpacking_rounds;
-        mma->b.subtracts_zero_points = mma->b.adds_offsets = false;
+        mma->b.adds_offsets = false;
         return FPG_OK;
     }
     const unsigned barred = call->accumulation == FPG_ACCUMULATE_EXACT ? FPG_FP8_TYPES : 0;

@@ -165,8 +165,10 @@ static void for_each_row(const row *rows, size_t usual, size_t all, void (*check
 static void check_without_fixups(const row *r) {
     const gemm_signature signature = signature_of(r);
     const fpg_gemm_case p = case_of(r, &signature, (gemm_shape){1, 1, 70, 200}, DENSE);
-    assert_int_not_equal(packing_of(&signature, r->operands).width, 0);
-    assert_needs_fixups(&p, false);
+    fpg_planned_case planned;
+    MUST(fpg_plan_gemm_case(&p, test_device(), &planned));
+    report_unless(planned.weights->is_gpu_prepacked && !planned.weights->needs_fixups);
+    fpg_release_planned_case(&planned);
     fpg_free_gemm_case(&p);
     check_both_shapes(r, &signature);
 }
@@ -285,7 +287,7 @@ static void check_extreme_entries(const row *r) {
         set_value(&p.a, 0, k, 1000);
     }
     assert_gemm_right(&p);
-    assert_true(isnan(value_at(&p.d, 0, 3)) && isfinite(value_at(&p.d, 0, 4)));
+    report_unless(isnan(value_at(&p.d, 0, 3)) && isfinite(value_at(&p.d, 0, 4)));
     fpg_free_gemm_case(&p);
 }
 
