@@ -45,6 +45,27 @@ class Tensor(ctypes.Structure):
     )
 
 
+class CastOptions(ctypes.Structure):
+    """fpg_cast_options."""
+
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("stream", ctypes.c_void_p),
+        ("rounding", ctypes.c_int),
+        ("saturation", ctypes.c_int),
+        ("seed", ctypes.c_uint64),
+        ("offset", ctypes.c_uint64),
+        ("offset_counter", ctypes.c_void_p),
+        ("amax", ctypes.c_void_p),
+        ("through", ctypes.c_void_p),
+        ("through_scale", ctypes.c_void_p),
+        ("history", ctypes.c_void_p),
+        ("given_scales", ctypes.c_int),
+        ("scale_rule", ctypes.c_int),
+        ("importance", ctypes.c_void_p),
+    )
+
+
 class GemmArgs(ctypes.Structure):
     """fpg_gemm_args."""
 
@@ -124,8 +145,9 @@ class Fpgen:
         row.array = array  # keeps the memory alive
         return row
 
-    def cast(self, source: Tensor, destination: Tensor) -> Work:
+    def cast(self, source: Tensor, destination: Tensor, options: CastOptions | None = None) -> Work:
         """Casts once, and returns what does it again."""
-        work = partial(self.runtime.fpg_cast, ctypes.byref(source), ctypes.byref(destination), None)
+        structs = (source, destination, options)
+        work = partial(self.runtime.fpg_cast, *(each and ctypes.byref(each) for each in structs))
         self.check(work())
         return work

@@ -37,6 +37,7 @@ def benchmarks(build: Path) -> dict[str, Benchmark]:
         "gpu_training": Benchmark("training_speed.py", [str(build / "bin/train_mlp")], "a GPU"),
         "cpu_casts": Benchmark("command_speed.py", [fpgen, "cpu_casts"]),
         "cpu_casts_in_cache": Benchmark("cpu_speed.py", [lib]),
+        "cpu_quantisers": Benchmark("quantise_speed.py", [lib, ggml], "GGML_LIB", threads=1),
         "cpu_gemm": Benchmark("gemm_speed.py", [lib, ggml], "GGML_LIB", threads=1),
         "cpu_offsets": Benchmark("offset_speed.py", [lib, ggml], "GGML_LIB", threads=1),
         "cpu_experts": Benchmark("experts_speed.py", ["--device", "cpu"]),
