@@ -33,3 +33,16 @@ static inline double scale_at(const fpg_test_tensor *held, int64_t index) {
 static inline uint8_t scale_byte(const fpg_test_tensor *held, int64_t block) {
     return ((const uint8_t *)held->tensor.scales.data)[block];
 }
+
+static inline double offset_at(const fpg_test_tensor *held, int64_t index) {
+    return fpg_reference_block_offset(&held->tensor, 0, 0, index);
+}
+
+// Quantises `count` values and dequantises them again, into `results`.
+static inline void round_trip(const fpg_path *path, const fpg_format *format, float *values,
+                              int64_t count, const fpg_cast_options *options, float *results) {
+    const fpg_test_tensor q = quantised(path, format, row_of(values, count), options);
+    const fpg_test_tensor decoded = row_of(results, count);
+    MUST(fpg_cast_on(path, &q, &decoded, NULL));
+    free(q.block);
+}
