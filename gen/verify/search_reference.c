@@ -15,7 +15,7 @@ typedef struct {
     const fpg_reference_block *block;
     fpg_reference element; // never stochastic
     fpg_reference_range span, ends;
-    double error_unit, importance_unit, gain;
+    double error_unit, importance_unit;
     fpg_reference_entry best;
     uint64_t least_error;
 } search;
@@ -73,7 +73,7 @@ static void consider(search *c, fpg_reference_entry entry) {
         const double y = fpg_reference_dequantised(&q, fpg_reference_decode(&c->element, word));
         const double error = (float)((float)(x - y) / c->error_unit);
         const double weight = (float)(importance_at(b, i % b->columns) / c->importance_unit);
-        const double term = (float)((float)(error * error) * (weight * c->gain));
+        const double term = (float)((float)(error * error) * (weight * 0x1p28));
         total += isfinite(x) ? (uint64_t)fmin(term, 0x1p31 - 128) : 0; // fmin also takes a NaN
     }
     if (total < c->least_error) {
@@ -136,25 +136,20 @@ static void refine(search *c, grid g) {
 }
 
 static search start(const fpg_reference_block *b) {
-    const fpg_description *element = &b->element->spec;
     search c = {.block = b,
                 .element = *b->element,
                 .span = fpg_reference_span(b),
                 .ends = fpg_reference_range_of(b->scaling->element),
                 .least_error = UINT64_MAX};
-    if (element->rounding == FPG_ROUND_STOCHASTIC) {
+    if (c.element.spec.rounding == FPG_ROUND_STOCHASTIC) {
         c.element.spec.rounding = FPG_ROUND_NEAREST_EVEN;
     }
-    const double amax = fmax(c.span.high, -c.span.low);
-    const double width = fpg_reference_bounded(c.span.high - c.span.low);
     double max_importance = 0;
     for (int64_t column = 0; column < b->columns; column++) {
         max_importance = fmax(max_importance, importance_at(b, column));
     }
-    const double precision = element->lookup ? 0 : fmin(fpg_span_of(element).precision, 24);
-    c.error_unit = fpg_reference_unit(b->scaling->offset ? fmax(width, (float)(amax / 32)) : amax);
+    c.error_unit = fpg_reference_unit(fmax(c.span.high, -c.span.low));
     c.importance_unit = fpg_reference_unit(max_importance);
-    c.gain = exp2(28 + 2 * fmax(precision - 8, 0));
     return c;
 }
 

@@ -55,12 +55,11 @@ void fpg_derive_search(const fpg_scaled_parts *parts, fpg_rule *rule) {
     const double below = rule->has_offset ? 6 : 12;
     const double above = rule->has_offset ? 2 : element->kind == FPG_FORMAT_FLOAT ? 12 : 8;
     const int rounds = rule->has_offset ? MAX_ROUNDS : smaller(step_bits - ulp_bits, MAX_ROUNDS);
-    const int precision = element->lookup ? 0 : smaller(fpg_span_of(element).precision, 24);
     rule->grid_step = 1u << step_bits;
     rule->grid_below = (uint32_t)ceil(ldexp(below, wanted_bits - step_bits));
     rule->grid_row = 1 + rule->grid_below + (uint32_t)ceil(ldexp(above, wanted_bits - step_bits));
     rule->grid_candidates = rule->grid_row * count_rows(element, rule);
     rule->candidates = rule->grid_candidates + (uint32_t)rounds * (rule->has_offset ? 4 : 2);
     rule->offset_step = rule->has_offset ? fpg_float_bits(offset_step_for(parts, rule)) : 0;
-    rule->error_gain = fpg_float_bits(ldexp(1, 28 + 2 * larger(precision - 8, 0)));
+    rule->error_gain = fpg_float_bits(0x1p28);
 }

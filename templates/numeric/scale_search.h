@@ -98,16 +98,10 @@ FPG_LANE_FUNCTION fpg_lanes fpg_candidate_offset(const fpg_rule *r, uint32_t ind
     return fpg_clamped_offset(r, fpg_lane_sum(s->offset, change));
 }
 
-// The errors of a block are measured relative to its amax. With an offset they are relative to its
-// width, so that a narrow block far from zero keeps its resolution.
+// The errors of a block are measured relative to its amax, so that no error up to amax saturates.
 FPG_LANE_FUNCTION fpg_lanes fpg_error_normaliser(const fpg_rule *r, const fpg_range *range) {
-    const fpg_lanes amax = fpg_range_amax(range);
-    if (!r->has_offset) {
-        return fpg_normaliser(amax);
-    }
-    const fpg_lanes width =
-        fpg_saturating_difference(fpg_span_high(r, range), fpg_span_low(r, range));
-    return fpg_normaliser(fpg_max(width, fpg_lane_product(amax, fpg_splat((127u - 5u) << 23))));
+    (void)r;
+    return fpg_normaliser(fpg_range_amax(range));
 }
 
 // A column's importance as the search counts it. A negative one or a NaN is 0, and Inf is the

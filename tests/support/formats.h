@@ -20,7 +20,7 @@ const fpg_format *random_format(uint64_t seed);
 const fpg_format *random_int(uint64_t seed);
 const fpg_format *random_table(uint64_t seed);
 const fpg_format *random_element(uint64_t seed);
-const fpg_format *random_scaled(uint64_t seed);
+const fpg_format *random_scaled(uint64_t seed); // two in seven are random_ranged
 
 // A scaled format with an offset, a zero point, a signed scale, or the rule `search` or `mean`.
 const fpg_format *random_ranged(uint64_t seed);

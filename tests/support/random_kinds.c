@@ -136,6 +136,9 @@ const fpg_format *random_ranged(uint64_t seed) {
 
 const fpg_format *random_scaled(uint64_t seed) {
     static const char *const elements[] = {"e4m3", "e5m2", "e2m1", "int8"};
+    if (seed % 7 == 3 || seed % 7 == 6) { // callers choose their seeds by smaller primes
+        return random_ranged(seed);
+    }
     const name its = name_for("scaled", seed);
     uint64_t state = seed << 32 | 3;
     const fpg_format *format = NULL;

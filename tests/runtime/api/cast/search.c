@@ -136,8 +136,7 @@ static void decode_under(const fpg_test_tensor *q, fpg_cast_options options, flo
     MUST(fpg_cast_on(&path, q, &destination, NULL));
 }
 
-// A term of the search's sums is cut off at 2^-28 of amax^2 x the largest importance, or with an
-// offset of the width^2, which is at most four times as much.
+// A term of the search's sums is cut off at 2^-28 of amax^2 x the largest importance.
 static void expect_no_worse(const fpg_format *format, const float *weights, int64_t count) {
     static float usual[COUNT];
     const int64_t length = format->rule.block_columns ? format->rule.block_columns : count;
@@ -159,7 +158,7 @@ static void expect_no_worse(const fpg_format *format, const float *weights, int6
             heaviest = fmax(heaviest, weights ? weights[i] : 1);
         }
         const double slack =
-            (double)(end - first) * 0x1p-26 * pow(fmax(amax, 0x1p-126), 2) * heaviest;
+            (double)(end - first) * 0x1p-28 * pow(fmax(amax, 0x1p-126), 2) * heaviest;
         const double ours = squared_error(decoded, weights, first, end);
         const double theirs = squared_error(usual, weights, first, end);
         if (CHECKED(!(ours <= theirs * (1 + 0x1p-20) + slack))) {
@@ -172,7 +171,7 @@ static void expect_no_worse(const fpg_format *format, const float *weights, int6
 
 TEST(search_is_never_worse_than_the_usual_rule) {
     fill_importance(4);
-    for (uint64_t seed = 0; seed < (test_device() == FPG_CPU ? 400 : 8); seed++) {
+    for (uint64_t seed = 0; seed < (test_device() == FPG_CPU ? 1000 : 8); seed++) {
         const fpg_test_tensor row = row_of(values, 1000);
         MUST(fpg_fill_patches(&row, seed % 4 ? FPG_ORDINARY : FPG_EXTREME, seed));
         expect_no_worse(random_ranged(seed), seed % 3 ? NULL : importance, 1000);
