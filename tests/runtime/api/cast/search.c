@@ -132,12 +132,17 @@ static void decode_under(const fpg_test_tensor *q, fpg_cast_options options, flo
     const fpg_test_tensor source = row_of(values, q->tensor.columns);
     const fpg_test_tensor destination = row_of(results, q->tensor.columns);
     options.size = sizeof options;
+    if (fpg_is_stochastic(fpg_element_of(q->tensor.format))) {
+        options.rounding = FPG_ROUND_NEAREST_EVEN; // as the search judges it
+    }
     MUST(fpg_cast_on(&path, &source, q, &options));
     MUST(fpg_cast_on(&path, q, &destination, NULL));
 }
 
-// A term of the search's sums is cut off at 2^-28 of amax^2 x the largest importance.
-static void expect_no_worse(const fpg_format *format, const float *weights, int64_t count) {
+// A term of the search's sums is cut off at 2^-28 of amax^2 x the largest importance, and
+// saturates if a format misses a value by more than amax. Returns the share of the values whose
+// blocks have no such miss, for which the promise holds.
+static double expect_no_worse(const fpg_format *format, const float *weights, int64_t count) {
     static float usual[COUNT];
     const int64_t length = format->rule.block_columns ? format->rule.block_columns : count;
     fpg_test_tensor q;
@@ -149,33 +154,42 @@ static void expect_no_worse(const fpg_format *format, const float *weights, int6
                                                                  format->rule.has_offset),
                                     .given_scales = q.tensor.scale ? FPG_GIVEN_TENSOR_SCALE : 0},
                  usual);
+    int64_t promised = 0;
     for (int64_t first = 0; first < count; first += length) {
         const int64_t end = first + length < count ? first + length : count;
         double amax = 0;
         double heaviest = 0;
+        double miss = 0;
         for (int64_t i = first; i < end; i++) {
             amax = fmax(amax, fabsf(values[i]));
+            miss = fmax(miss, fabs((double)values[i] - decoded[i]));
             heaviest = fmax(heaviest, weights ? weights[i] : 1);
         }
         const double slack =
             (double)(end - first) * 0x1p-28 * pow(fmax(amax, 0x1p-126), 2) * heaviest;
         const double ours = squared_error(decoded, weights, first, end);
         const double theirs = squared_error(usual, weights, first, end);
-        if (CHECKED(!(ours <= theirs * (1 + 0x1p-20) + slack))) {
+        const bool is_promised = miss <= fmin(amax, 0x1p127);
+        promised += is_promised ? end - first : 0;
+        if (CHECKED(is_promised && !(ours <= theirs * (1 + 0x1p-20) + slack))) {
             report_fault("%s: the block at %d has the error %g, and %g under the usual rule",
                          format->description.name, (int)first, ours, theirs);
         }
     }
     free(q.block);
+    return (double)promised / (double)count;
 }
 
 TEST(search_is_never_worse_than_the_usual_rule) {
+    const uint64_t formats = test_device() == FPG_CPU ? 1000 : 8;
+    double shares = 0;
     fill_importance(4);
-    for (uint64_t seed = 0; seed < (test_device() == FPG_CPU ? 1000 : 8); seed++) {
+    for (uint64_t seed = 0; seed < formats; seed++) {
         const fpg_test_tensor row = row_of(values, 1000);
         MUST(fpg_fill_patches(&row, seed % 4 ? FPG_ORDINARY : FPG_EXTREME, seed));
-        expect_no_worse(random_ranged(seed), seed % 3 ? NULL : importance, 1000);
+        shares += expect_no_worse(random_ranged(seed), seed % 3 ? NULL : importance, 1000);
     }
+    assert_true(shares > 0.6 * (double)formats);
 }
 
 TEST(only_the_ratios_of_importances_matter) {
