@@ -33,7 +33,7 @@ static int step_bits_for(const fpg_description *element, const fpg_rule *rule) {
 // Signs differ if the element is lopsided. An offset makes up for that, except inside a table.
 static uint32_t count_rows(const fpg_description *element, const fpg_rule *rule) {
     const bool tries_signs = rule->has_signed_scale && (element->lookup || rule->far_end);
-    return (rule->has_offset ? 3u : 1u) * (tries_signs ? 2u : 1u);
+    return (rule->has_offset ? (uint32_t)FPG_ANCHORS : 1u) * (tries_signs ? 2u : 1u);
 }
 
 // How far the first round moves an offset, in elements: about a quarter of the element's step. A
@@ -61,5 +61,4 @@ void fpg_derive_search(const fpg_scaled_parts *parts, fpg_rule *rule) {
     rule->grid_candidates = rule->grid_row * count_rows(element, rule);
     rule->candidates = rule->grid_candidates + (uint32_t)rounds * (rule->has_offset ? 4 : 2);
     rule->offset_step = rule->has_offset ? fpg_float_bits(offset_step_for(parts, rule)) : 0;
-    rule->error_gain = fpg_float_bits(0x1p28);
 }

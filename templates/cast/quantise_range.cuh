@@ -136,10 +136,9 @@ class fpg_range_quantiser {
     }
 
     FPG_DEVICE uint32_t weight_at(const slot &block, int64_t column) const {
-        constexpr fpg_rule r = Scaled::rule();
-        return Cast::has_importance ? fpg_error_weight(&r, importance_at(column),
+        return Cast::has_importance ? fpg_error_weight(importance_at(column),
                                                        fpg_normaliser(block.largest_importance))
-                                    : r.error_gain;
+                                    : FPG_ERROR_GAIN;
     }
 
     FPG_DEVICE void load_weights() {

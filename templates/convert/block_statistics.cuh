@@ -96,7 +96,7 @@ struct fpg_block_search : fpg_block_range<Scaled> {
     FPG_DEVICE void start(const uint32_t *tensor_scale) {
         constexpr fpg_rule r = Scaled::rule();
         const fpg_range found = this->range();
-        normaliser = fpg_error_normaliser(&r, &found);
+        normaliser = fpg_normaliser(fpg_range_amax(&found));
         usual = fpg_exact_bits<typename Scaled::scale>(
             fpg_encoded<typename Scaled::scale>(fpg_range_scale(&r, &found, tensor_scale)));
         best = {};

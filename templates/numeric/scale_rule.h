@@ -52,10 +52,10 @@
     COUNT(grid_row)                                                                                \
     COUNT(grid_below)                                                                              \
     COUNT(grid_step)                                                                               \
-    BITS(offset_step)                                                                              \
-    BITS(error_gain)
+    BITS(offset_step)
 
 enum {
+    FPG_ANCHORS = 3, // a search aligns an element with a block at its low end, high end or middle
     FPG_EXPONENT_HEADROOM = 512 // keeps a difference of exponents positive
 };
 

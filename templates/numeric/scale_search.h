@@ -20,9 +20,8 @@ typedef struct {
     fpg_lanes scale, offset; // the best so far, without the tensor scale
 } fpg_search;
 
-enum {
-    FPG_ANCHORS = 3 // an offset aligns the spans' low ends, their high ends or their middles
-};
+// 2^28, which puts that many bits of a normalised squared error before the point.
+#define FPG_ERROR_GAIN ((127u + 28u) << 23)
 
 // Adding to a float's bits moves it on a nearly logarithmic scale, by 2^23 for each binade.
 FPG_LANE_FUNCTION fpg_lanes fpg_moved_scale(const fpg_rule *r, fpg_lanes scale, uint32_t up,
@@ -98,12 +97,6 @@ FPG_LANE_FUNCTION fpg_lanes fpg_candidate_offset(const fpg_rule *r, uint32_t ind
     return fpg_clamped_offset(r, fpg_lane_sum(s->offset, change));
 }
 
-// The errors of a block are measured relative to its amax, so that no error up to amax saturates.
-FPG_LANE_FUNCTION fpg_lanes fpg_error_normaliser(const fpg_rule *r, const fpg_range *range) {
-    (void)r;
-    return fpg_normaliser(fpg_range_amax(range));
-}
-
 // A column's importance as the search counts it. A negative one or a NaN is 0, and Inf is the
 // largest float. The result is a key too: its maximum gives the block's largest importance.
 FPG_LANE_FUNCTION fpg_lanes fpg_counted_importance(fpg_lanes importance) {
@@ -111,14 +104,14 @@ FPG_LANE_FUNCTION fpg_lanes fpg_counted_importance(fpg_lanes importance) {
 }
 
 // The weight of a column's errors. `normaliser` is that of the block's largest importance. Without
-// importances, every weight is r->error_gain.
-FPG_LANE_FUNCTION fpg_lanes fpg_error_weight(const fpg_rule *r, fpg_lanes importance,
-                                             fpg_lanes normaliser) {
+// importances, every weight is FPG_ERROR_GAIN.
+FPG_LANE_FUNCTION fpg_lanes fpg_error_weight(fpg_lanes importance, fpg_lanes normaliser) {
     return fpg_lane_product(fpg_lane_product(fpg_counted_importance(importance), normaliser),
-                            fpg_splat(r->error_gain));
+                            fpg_splat(FPG_ERROR_GAIN));
 }
 
 // A value's term in its block's error: an integer below 2^31. A NaN or an Inf adds nothing.
+// `normaliser` is that of the block's amax, so an error up to amax does not saturate.
 FPG_LANE_FUNCTION fpg_lanes fpg_error_term(fpg_lanes value, fpg_lanes decoded, fpg_lanes normaliser,
                                            fpg_lanes weight) {
     const fpg_lanes error = fpg_lane_product(fpg_lane_difference(value, decoded), normaliser);

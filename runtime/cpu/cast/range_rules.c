@@ -149,7 +149,7 @@ static void propose_mean_scales(chooser *c) {
     const fpg_rule *rule = &c->format->rule;
     float totals[FPG_RANGES_PADDED] = {0};
     float counts[FPG_RANGES_PADDED] = {0};
-    c->kernels->find_normalisers(rule, &c->blocks);
+    c->kernels->find_normalisers(&c->blocks);
     run_pass(c, SUM_MAGNITUDES);
     for (size_t i = 0; i < c->count; i++) {
         totals[i] = (float)c->blocks.totals[i];
@@ -180,7 +180,7 @@ static void search(chooser *c) {
     memset(b->offsets, 0, bytes);
     memset(b->best_offsets, 0, bytes);
     memset(b->best_totals, 0xFF, b->count * sizeof *b->best_totals);
-    c->kernels->find_normalisers(rule, b);
+    c->kernels->find_normalisers(b);
     for (uint32_t candidate = 0; candidate < rule->candidates; candidate++) {
         c->kernels->propose_scales(rule, candidate, b);
         round_to(c->source->kernels, fpg_scale_of(c->format), b->scales, b->count);

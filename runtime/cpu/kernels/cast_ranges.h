@@ -18,7 +18,7 @@ typedef struct fpg_block_ranges {
     alignas(64) uint32_t low_keys[FPG_RANGES_PADDED];
     uint32_t high_keys[FPG_RANGES_PADDED];
     uint32_t max_importance[FPG_RANGES_PADDED];
-    uint32_t normalisers[FPG_RANGES_PADDED]; // for the terms of the block's sums
+    uint32_t normalisers[FPG_RANGES_PADDED]; // of amax, for the terms of the block's sums
     // The candidate. `factors` and `applied` are the same two under the tensor scale.
     uint32_t scales[FPG_RANGES_PADDED], offsets[FPG_RANGES_PADDED];
     uint32_t factors[FPG_RANGES_PADDED], applied[FPG_RANGES_PADDED];
@@ -47,7 +47,7 @@ typedef struct fpg_range_kernels {
     void (*sum_errors)(const fpg_rule *rule, const fpg_trial *trial, const fpg_block_ranges *b,
                        uint64_t *totals);
 
-    void (*find_normalisers)(const fpg_rule *rule, fpg_block_ranges *b);
+    void (*find_normalisers)(fpg_block_ranges *b);
     // The rest write `scales` or `offsets`, which the caller then rounds. `totals` and `counts` are
     // floats, and only the rule `mean` reads them.
     void (*propose_usual_scales)(const fpg_rule *rule, const uint32_t *totals,

@@ -103,21 +103,21 @@ typedef struct {
     size_t length;
 } judged_block;
 
-FPG_INLINE fpg_lanes error_terms(const fpg_rule *kind, const fpg_rule *r, const fpg_trial *t,
-                                 const judged_block *b, size_t at, size_t left) {
+FPG_INLINE fpg_lanes error_terms(const fpg_rule *kind, const fpg_trial *t, const judged_block *b,
+                                 size_t at, size_t left) {
     const fpg_lanes element = load_next(t->elements + at, left, b->length);
-    const fpg_lanes weight =
-        t->importance ? fpg_error_weight(r, load_next(t->importance + at, left, b->length),
-                                         b->importance_normaliser)
-                      : fpg_splat(r->error_gain);
+    const fpg_lanes weight = t->importance
+                                 ? fpg_error_weight(load_next(t->importance + at, left, b->length),
+                                                    b->importance_normaliser)
+                                 : fpg_splat(FPG_ERROR_GAIN);
     const fpg_lanes terms =
         fpg_error_term(load_next(t->values + at, left, b->length),
                        dequantised(kind, element, b->factor, b->offset), b->normaliser, weight);
     return only_new(terms, left, b->length);
 }
 
-FPG_INLINE void sum_errors_as(const fpg_rule *kind, const fpg_rule *r, fpg_trial t,
-                              const fpg_block_ranges *ranges, uint64_t *totals) {
+FPG_INLINE void sum_block_errors(const fpg_rule *kind, fpg_trial t, const fpg_block_ranges *ranges,
+                                 uint64_t *totals) {
     for (size_t i = t.first_block, at = 0; t.blocks.count > 0; i++) {
         const judged_block b = {fpg_splat(ranges->factors[i]), fpg_splat(ranges->applied[i]),
                                 fpg_splat(ranges->normalisers[i]),
@@ -126,10 +126,10 @@ FPG_INLINE void sum_errors_as(const fpg_rule *kind, const fpg_rule *r, fpg_trial
         fpg_u64s sums = {0};
         size_t left = b.length;
         for (; left >= FPG_LANES; left -= FPG_LANES, at += sizeof(fpg_lanes)) {
-            sums = plus_terms(sums, error_terms(kind, r, &t, &b, at, FPG_LANES));
+            sums = plus_terms(sums, error_terms(kind, &t, &b, at, FPG_LANES));
         }
         if (left > 0) {
-            sums = plus_terms(sums, error_terms(kind, r, &t, &b, at, left));
+            sums = plus_terms(sums, error_terms(kind, &t, &b, at, left));
             at += 4 * left;
         }
         *totals++ += total_of(sums);
@@ -138,8 +138,7 @@ FPG_INLINE void sum_errors_as(const fpg_rule *kind, const fpg_rule *r, fpg_trial
 
 static void sum_errors(const fpg_rule *rule, const fpg_trial *trial, const fpg_block_ranges *b,
                        uint64_t *totals) {
-    const fpg_rule r = {.error_gain = rule->error_gain};
-    FOR_OFFSET_KIND(rule, sum_errors_as, &r, *trial, b, totals);
+    FOR_OFFSET_KIND(rule, sum_block_errors, *trial, b, totals);
 }
 
 FPG_INLINE void load_range(const fpg_block_ranges *b, size_t i, fpg_range *range) {
@@ -153,11 +152,11 @@ FPG_INLINE void load_search(const fpg_block_ranges *b, size_t i, fpg_search *sea
     search->offset = lanes_at(b->best_offsets, i);
 }
 
-static void find_normalisers(const fpg_rule *rule, fpg_block_ranges *b) {
+static void find_normalisers(fpg_block_ranges *b) {
     for (size_t i = 0; i < b->count; i += FPG_LANES) {
         fpg_range range;
         load_range(b, i, &range);
-        set_lanes(b->normalisers, i, fpg_error_normaliser(rule, &range));
+        set_lanes(b->normalisers, i, fpg_normaliser(fpg_range_amax(&range)));
     }
 }
 
