@@ -13,6 +13,7 @@ import transformers
 from torch import nn
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils.data import DataLoader, TensorDataset
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 import fpgen
 import tiny_models
@@ -368,6 +369,21 @@ def test_a_language_model_samples_its_own_text(monkeypatch):
     assert torch.cat(batches).unique(dim=0).shape == (4 * 192 // 12, 12)  # the MLP has 192 inputs
     assert not sample_calibration(model, seed=1, progress=False)[0].equal(batches[0])
     assert values_of(quantize(model)).equal(values_of(quantize(model, batches)))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "name", sorted({*tiny_models.TYPES} & {*MODEL_FOR_CAUSAL_LM_MAPPING_NAMES})
+)
+def test_each_type_of_language_model_can_sample(name):
+    model = tiny_models.build(name)
+    if not model.can_generate() or model.config.is_encoder_decoder:
+        with pytest.raises(ValueError, match="not a causal language model"):
+            sample_calibration(model)
+        return
+    (batch,) = sample_calibration(model, 4, 10, progress=False)
+    assert batch.shape == (4, 10)
+    assert relative_error(model, quantize(model, batch), lambda m: m(batch).logits) < 0.8
 
 
 @torch.no_grad()

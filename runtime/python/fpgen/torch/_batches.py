@@ -87,7 +87,7 @@ def _real_tokens(batch: Batch, model: torch.nn.Module, number: int) -> dict[str,
     """Maps each argument that has padding to a mask of its real tokens."""
     tensors = {n: t for n, t in batch.kwargs.items() if isinstance(t, torch.Tensor) and t.ndim > 1}
     is_encoder_decoder = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
-    found = {}
+    found: dict[str, torch.Tensor] = {}
     for side, mask in _padding_masks(tensors, is_encoder_decoder).items():
         names = [n for n in tensors if _is_for_decoder(n, is_encoder_decoder) == side]
         names = [n for n in names if tensors[n].shape[:2] == mask.shape]

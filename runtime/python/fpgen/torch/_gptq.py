@@ -121,8 +121,9 @@ def _run(
     layouts = part_layouts(TORCH, format, tuple(rows.shape))[:2]
     codes, scales = (*(torch.empty(s, dtype=t, device="cpu") for s, t in layouts), None)[:2]
     result = PackedOperand(codes, format, tuple(rows.shape), scales, scale)
-    arrays = factors or (None,) * len(_Factors._fields)
-    _native.gptq(TORCH, rows, result, *arrays, _SWEEPS, _rechosen_block(format) > 1)
+    order, pivots, feedback, descent = factors or (None, None, None, None)
+    rechooses = _rechosen_block(format) > 1
+    _native.gptq(TORCH, rows, result, order, pivots, feedback, descent, _SWEEPS, rechooses)
     return wrap(result)
 
 

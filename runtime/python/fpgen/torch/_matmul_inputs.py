@@ -120,7 +120,8 @@ class Finder:
         return None
 
     def _grouped_use(self, call: Call, copy: Source | None) -> Use | None:
-        x, w, offsets = (*call.args, call.kwargs.get("offs"), None)[:3]
+        arguments: list[Any] = [*call.args, call.kwargs.get("offs"), None]
+        x, w, offsets = arguments[:3]
         source = self._source_of(w, copy)
         if source is None or x.ndim != 2 or w.ndim != 3 or not torch.is_tensor(offsets):
             return None

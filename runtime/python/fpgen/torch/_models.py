@@ -15,7 +15,7 @@ from fpgen.torch._packed_weight import PackedWeight
 from fpgen.torch._packing import encode_weight, install, layer_options
 from fpgen.torch._policy import PolicyLike
 from fpgen.torch._selection import Patterns, Weight, select_weights
-from fpgen.torch._snapshot import Snapshot
+from fpgen.torch._snapshot import all_or_nothing
 from fpgen.torch._states import follow_states
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -105,19 +105,14 @@ def parts_in_files(model: torch.nn.Module, weight: Weight) -> int | None:
 def install_all(
     model: torch.nn.Module, weights: list[Weight], encoded: list[Matrices], options: LayerOptions
 ) -> None:
-    """Installs all the weights, or none if it is interrupted. It empties `encoded` on the way."""
-    support, snapshot = _transformers_support(), Snapshot(model)
+    """It empties `encoded` on the way, since the layers may keep copies."""
     format = encoded[0].parts[0].format
-    try:
-        for weight in reversed(weights):
-            install(weight.owners, encoded.pop(), options)
-        _stop_fused_paths(model)
-        follow_states(model)
-        if support:
-            support.attach(model, format, options)
-    except BaseException:
-        snapshot.restore()
-        raise
+    for weight in reversed(weights):
+        install(weight.owners, encoded.pop(), options)
+    _stop_fused_paths(model)
+    follow_states(model)
+    if support := _transformers_support():
+        support.attach(model, format, options)
 
 
 def pack_linears(
@@ -149,7 +144,7 @@ def pack_linears(
         )
         for w in weights
     ]
-    install_all(model, weights, encoded, options)
+    all_or_nothing(model, lambda: install_all(model, weights, encoded, options))
     return model
 
 

@@ -56,7 +56,7 @@ class Pass(DispatchMode):
     """
 
     def __init__(self, forward: Callable[[], Any], attributes: Sequence[Attribute] = ()) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._attributes = [(table, key, table.get(key)) for table, key in attributes]
         self.pending: Call | None = None  # the next operator, or None at the end
         self._calls: SimpleQueue[Call | _Raise | None] = SimpleQueue()

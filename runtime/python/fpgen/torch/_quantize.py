@@ -17,7 +17,7 @@ from fpgen.torch._packing import check_range, layer_options
 from fpgen.torch._progress import Progress, as_progress
 from fpgen.torch._sampling import sample_calibration
 from fpgen.torch._selection import Patterns, Weight, unwrapped
-from fpgen.torch._snapshot import in_eval_mode
+from fpgen.torch._snapshot import all_or_nothing, in_eval_mode
 from fpgen.torch._specs import Folder, check_folder, specs_written
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -122,8 +122,10 @@ def quantize(
             formats = fit_formats(inner, weights, batches, bits, report)
         return _solve_all(inner, weights, formats, batches, report, may_be_fused=bits is None)
 
-    solved = in_eval_mode(inner, solve_all)
-    used = [matrices.parts[0].format for matrices in solved]
-    with contextlib.nullcontext() if specs is None else specs_written(specs, used):
-        install_all(model, weights, solved, options)
+    def install(solved: list[Matrices]) -> None:
+        used = [matrices.parts[0].format for matrices in solved]
+        with contextlib.nullcontext() if specs is None else specs_written(specs, used):
+            install_all(model, weights, solved, options)
+
+    all_or_nothing(model, lambda: install(in_eval_mode(inner, solve_all)))
     return model

@@ -51,6 +51,15 @@ def with_cleanup(work: Callable[[], T], clean_up: Callable[[], None]) -> T:
     return result
 
 
+def all_or_nothing(model: torch.nn.Module, change: Callable[[], None]) -> None:
+    snapshot = Snapshot(model)
+    try:
+        change()
+    except BaseException:
+        snapshot.restore()
+        raise
+
+
 def in_eval_mode(model: torch.nn.Module, work: Callable[[], T]) -> T:
     """Runs `work` with no dropout, gradients or autocast, and undoes what it stores in modules."""
 
