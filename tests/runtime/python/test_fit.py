@@ -155,6 +155,13 @@ def test_constant_weights(value, bits):
     torch.testing.assert_close(found, torch.full((64, 64), float(value)), rtol=0.04, atol=1e-35)
 
 
+@pytest.mark.filterwarnings("ignore:Initializing zero-element")
+def test_an_empty_weight_takes_no_bits():
+    model = Branches(1, None)
+    model.layers[1] = nn.Linear(64, 0)
+    assert 4.4 < stored_bits(quantize(model, 4.6, inputs(64))) <= 4.6
+
+
 def test_weights_that_are_not_finite_are_refused():
     model = mlp(32, 32, 32)
     model[2].weight.data[3, 4] = math.inf

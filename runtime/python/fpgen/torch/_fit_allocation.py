@@ -40,7 +40,7 @@ def _solve(losses: Floats, sizes: Integers, budget: int) -> Integers:
         savings = losses[rows, choices, None] - losses
         is_affordable = costs <= budget - _total(sizes, choices)
         worth = np.where(is_affordable, savings / np.maximum(costs, 1), 0)
-        if worth.max() <= 0:
+        if not worth.max() > 0:
             return choices
         row, column = np.unravel_index(worth.argmax(), worth.shape)
         choices[row] = column

@@ -42,7 +42,8 @@ class Sample:
         self, matrix: torch.Tensor, statistics: Statistics | None, extremes: torch.Tensor
     ) -> None:
         norms = row_norms(matrix[None])[0]
-        shuffled = torch.randperm(len(matrix), generator=torch.Generator().manual_seed(0))
+        generator = torch.Generator().manual_seed(0)
+        shuffled = torch.randperm(len(matrix), generator=generator, device="cpu")
         taken = shuffled[:_ROWS].to(matrix.device)
         self.rows, self.statistics = matrix[taken].float(), statistics
         self._norms = norms[taken, None].where(norms.any(), torch.inf)
@@ -54,7 +55,7 @@ class Sample:
     def errors(self, format: Format) -> torch.Tensor:
         scale = tensor_scale_for(format, [self._extremes])
         packed = solve(self.rows, format, self.statistics, tensor_scale=scale)
-        return self.normalised(decode(packed) - self.rows)
+        return self.normalised(decode(packed).double() - self.rows)
 
     def output_error(self, errors: torch.Tensor) -> float:
         if self.statistics is None:

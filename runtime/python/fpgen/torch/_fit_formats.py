@@ -16,7 +16,7 @@ import torch
 from fpgen._core._format import Format
 from fpgen.torch._batches import Batch
 from fpgen.torch._calibration import Layer, calibrate
-from fpgen.torch._fit_allocation import allocate
+from fpgen.torch._fit_allocation import Floats, allocate
 from fpgen.torch._fit_candidates import (
     BYTE_SCALES,
     MAX_TABLE_WIDTH,
@@ -45,8 +45,12 @@ def _extent_of(model: torch.nn.Module, weight: Weight) -> Extent:
     return Extent(matrices * rows, columns, matrices * (parts_in_files(model, weight) or 1))
 
 
+def _extents(model: torch.nn.Module, weights: list[Weight]) -> list[Extent]:
+    return [_extent_of(model, weight) for weight in weights if weight.tensor.numel()]
+
+
 def check_bits(model: torch.nn.Module, weights: list[Weight], bits: float) -> None:
-    budget_for([_extent_of(model, weight) for weight in weights], bits)
+    budget_for(_extents(model, weights), bits)
 
 
 def _sequences(batch: Batch) -> Iterator[tuple[Batch, int]]:
@@ -121,6 +125,26 @@ def _filled(losses: list[float | None], counts: list[int]) -> list[float]:
     return [loss or typical * count for loss, count in pairs]
 
 
+def _losses(
+    model: torch.nn.Module,
+    weights: list[Weight],
+    sequences: list[tuple[Batch, int]],
+    formats: Mapping[Candidate, Format],
+    bits: float,
+    progress: Progress,
+) -> Floats:
+    """Predicts the model's loss, in a row for each weight and a column for each format."""
+    for_errors = _take(sequences, 0, _ERROR_TOKENS)
+    errors = _measure_errors(model, weights, for_errors, formats, bits, progress)
+    # Error feedback from few tokens looks too good on those tokens, and too poor on others. So the
+    # gradients are taken on half of each.
+    for_gradients = _take(sequences, _ERROR_TOKENS - _GRADIENT_TOKENS // 2, _GRADIENT_TOKENS)
+    found = estimate_losses(model, weights, [e.probes for e in errors], for_gradients, progress)
+    at_reference = _filled(found, [weight.tensor.numel() for weight in weights])
+    pairs = zip(at_reference, errors, strict=True)
+    return np.array([[loss * each.relative[c] for c in formats] for loss, each in pairs])
+
+
 def fit_formats(
     model: torch.nn.Module,
     weights: list[Weight],
@@ -129,21 +153,17 @@ def fit_formats(
     progress: Progress,
 ) -> dict[str, Format]:
     """Maps each weight's name to its format. The model does not change."""
-    half = "fp16" if weights[0].tensor.dtype == torch.float16 else "bf16"
-    extents = [_extent_of(model, weight) for weight in weights]
+    half = "fp16" if all(w.tensor.dtype == torch.float16 for w in weights) else "bf16"
+    found = {w.name: Format(half) for w in weights if not w.tensor.numel()}  # they take no byte
+    weights, extents = [w for w in weights if w.name not in found], _extents(model, weights)
+    if not weights:
+        return found
     candidates = candidates_for(extents, bits, half)
     sequences = [sequence for batch in batches for sequence in _sequences(batch)]
     widths = {each.width for each in candidates if each.width <= MAX_TABLE_WIDTH}
     tables = _fit_tables(model, weights, _take(sequences, 0, _TABLE_TOKENS), widths)
     formats = {each: each.format(tables) for each in candidates}
-    for_errors = _take(sequences, 0, _ERROR_TOKENS)
-    errors = _measure_errors(model, weights, for_errors, formats, bits, progress)
-    # Error feedback from few tokens looks too good on those tokens, and too poor on others. So the
-    # gradients are taken on half of each.
-    for_gradients = _take(sequences, _ERROR_TOKENS - _GRADIENT_TOKENS // 2, _GRADIENT_TOKENS)
-    found = estimate_losses(model, weights, [e.probes for e in errors], for_gradients, progress)
-    at_reference = _filled(found, [extent.rows * extent.columns for extent in extents])
-    relative = np.array([[each.relative[c] for c in candidates] for each in errors])
-    sizes = np.array([[c.bytes_of(extent) for c in candidates] for extent in extents])
-    choices = allocate(relative * np.array(at_reference)[:, None], sizes, budget_for(extents, bits))
-    return {w.name: formats[candidates[c]] for w, c in zip(weights, choices, strict=True)}
+    losses = _losses(model, weights, sequences, formats, bits, progress)
+    sizes = np.array([[each.bytes_of(extent) for each in candidates] for extent in extents])
+    choices = allocate(losses, sizes, budget_for(extents, bits))
+    return found | {w.name: formats[candidates[c]] for w, c in zip(weights, choices, strict=True)}

@@ -32,15 +32,15 @@ def sample_blocks(rows: torch.Tensor, importance: torch.Tensor, count: int) -> B
         torch.nn.functional.pad(each, padding).reshape(-1, BLOCK)
         for each in (rows, (importance / importance.mean()).nan_to_num(1).expand_as(rows))
     )
-    taken = torch.randperm(len(values), generator=torch.Generator().manual_seed(0))[:count]
+    generator = torch.Generator().manual_seed(0)
+    taken = torch.randperm(len(values), generator=generator, device="cpu")[:count]
     return Blocks(values[taken], weights[taken])
 
 
 def _first_table(length: int) -> torch.Tensor:
     """Two's complement, drawn toward zero as IQ4_NL is. The shortest tables do without a zero."""
-    even = torch.arange(length, dtype=torch.float64) * 2 / length - 1
-    if length <= 4:
-        even = torch.linspace(-1, 0.75, length, dtype=torch.float64)
+    step = 2 / length if length > 4 else 1.75 / (length - 1)
+    even = torch.arange(length, dtype=torch.float64, device="cpu") * step - 1
     return _MAX_VALUE * even * (0.6 + 0.4 * even**2)
 
 
@@ -66,7 +66,7 @@ def _improved(table: torch.Tensor, blocks: Blocks) -> torch.Tensor:
 
 def _spaced(table: torch.Tensor) -> torch.Tensor:
     """Keeps values at least 1 apart, so that they round to different integers. A zero stays."""
-    steps = torch.arange(len(table)) - len(table) // 2
+    steps = torch.arange(len(table), device="cpu") - len(table) // 2
     lower, upper = (table - steps).chunk(2)
     least, most = len(lower) - _MAX_VALUE, _MAX_VALUE - len(upper) + 1
     upper = upper.clamp(least, most).cummax(0).values
