@@ -105,7 +105,8 @@ def test_sixteen_bits_keep_16_bit_weights_exactly():
     for dtype in torch.bfloat16, torch.float16:
         original = mlp(64, 64, 32).to(dtype)
         model = quantize(copy.deepcopy(original), 16, inputs(64))
-        assert torch.equal(fpgen.decode(model[0].packed(), dtype), original[0].weight)
+        for index in 0, 2:
+            assert torch.equal(fpgen.decode(model[index].packed(), dtype), original[index].weight)
 
 
 def test_bits_follow_the_effect_on_the_output():
