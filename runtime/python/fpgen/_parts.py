@@ -121,6 +121,10 @@ def read_block_scales(
             need = "takes no" if format.scale is None else "needs"
             raise ValueError(f"{format.name} {need} `scales`")
         return None
+    if any(
+        isinstance(p, PackedBase) and p._operand.tensor_scale is not None for p in (scales, offsets)
+    ):
+        raise ValueError("packed scales or offsets must not have a tensor scale; decode them first")
     wanted, keyword = scales_shape(format, shape), offsets_keyword(format)
     description = f"the {format.scale.name} scales of {format.name} {shape}"
     if format._offset_format is not None and offsets is not None:
@@ -134,6 +138,8 @@ def read_block_scales(
                 f"{format.name} needs `{keyword}`, unless `scales` holds them too, each after its "
                 f"scale, in {wanted} bytes"
             )
+        if scales.shape == (*blocks_shape(format, shape), 2):  # as in a file
+            scales = scales.reshape(*scales.shape[:-2], 2 * scales.shape[-2])
     elif isinstance(scales, PackedBase):
         if scales._operand.format != format.scale or scales._operand.transposed:
             raise ValueError(f"`scales` must be in {format.scale.name}, and not transposed")

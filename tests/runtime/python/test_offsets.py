@@ -22,6 +22,7 @@ FORMATS = pytest.mark.parametrize("format", WITH_OFFSETS, ids=lambda format: for
 UINT4 = Format(kind="int", bits=4, signed=False)
 CODES = np.uint8([[0x10, 0xF8], [0x32, 0x54]])  # 0, 1, 8, 15 and 2, 3, 4, 5
 HALVES = np.float16([[0.5], [-2]])
+DOUBLED_HALVES = Packed(HALVES, "fp16", tensor_scale=np.float32([2]))
 
 
 def test_a_format_describes_itself():
@@ -121,6 +122,7 @@ def test_whole_entries_are_wrapped_without_a_copy():
         ("uint4_group", {"zero_points": np.int32([3, 16])}, ValueError, "from 3 to 16"),
         ("uint4_group", {"zero_points": np.int8([-1, 2])}, ValueError, "codes of 4 bits"),
         ("uint4_group", {"zero_points": HALVES}, ValueError, "`zero_points` must be in"),
+        ("q4_1", {"offsets": DOUBLED_HALVES}, ValueError, "must not have a tensor scale"),
     ],
 )
 def test_parts_that_do_not_fit(format, keywords, error, message):
@@ -139,6 +141,15 @@ def test_changed_zero_points_and_offsets_are_used(adopt):
     assert fpgen.round(x, "uint4_group", scales=scales).tolist() == [[-3, 0, 10]]
     scales = Scales("q4_1", adopt(np.float32([[2]])), offsets=adopt(np.float32([[-0.5]])))
     assert fpgen.round(x, "q4_1", scales=scales).tolist() == [[-0.5, -0.5, 11.5]]
+
+
+@pytest.mark.parametrize("format", ["q4_1", "uint4_group"])
+def test_the_pairs_of_a_file_are_wrapped_as_they_are(format, tmp_path):
+    packed = fpgen.encode(normal(3, 256), format)
+    fpgen.save(tmp_path / "w.safetensors", {"w": packed})
+    stored = safetensors.numpy.load_file(tmp_path / "w.safetensors")
+    wrapped = Packed(stored["w"], format, scales=stored["w_scale"])
+    assert np.array_equal(fpgen.decode(wrapped), fpgen.decode(packed))
 
 
 def test_given_scales_that_do_not_fit():
