@@ -1,7 +1,9 @@
 // fpgen quantize: calibrates and packs a model with fpgen.torch.quantize. Python writes the weights
 // and the config into a staging folder, and the rest is done as in a conversion.
 #include <stdlib.h>
+#include <sys/stat.h>
 
+#include "base/files.h"
 #include "checkpoint/convert/companions.h"
 #include "checkpoint/convert/staging.h"
 #include "cli/model_options.h"
@@ -76,12 +78,26 @@ static json_t *write_output(const fpg_arguments *a, const fpg_conversion *c) {
     return reply;
 }
 
+// The model's other files are copied, so they must not take the place of the fitted specs.
+static bool has_specs(const fpg_model *model) {
+    char *path = fpg_join_path(model->path, "specs");
+    struct stat about;
+    const bool exists = path && lstat(path, &about) == 0;
+    free(path);
+    return exists;
+}
+
 // Whatever can be refused is refused here, before minutes are spent on calibration.
 static fpg_exit quantise(const fpg_arguments *a, const fpg_model *model) {
     if (model->declared.is_quantised) {
         return fpg_failure("%s is already quantised. Start from the original, or restore this one "
                            "with `fpgen convert --to bf16`",
                            a->operands[0]);
+    }
+    if (fpg_is_given(a, &bits_option) && has_specs(model)) {
+        return fpg_failure("%s already has `specs`, which is where the output holds the formats "
+                           "that --bits finds. Rename it, or move it away",
+                           model->path);
     }
     const fpg_conversion c = {.model = model,
                               .path = a->operands[1],

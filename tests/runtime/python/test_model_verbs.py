@@ -1,5 +1,6 @@
 """`fpgen quantize` and `fpgen evaluate`, on a tiny language model."""
 
+import argparse
 import json
 import math
 import os
@@ -12,13 +13,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import safetensors.torch
 import tokenizers
 import torch
 import transformers
 
 import fpgen.torch
 import fpgen.transformers
-from fpgen._command import _inputs
+from fpgen._command import _evaluate, _inputs, _quantize
 from fpgen._command._quality import Reference, sharing_copy
 
 COMMAND = Path(fpgen._native.__file__).with_name("bin") / "fpgen"
@@ -134,6 +136,79 @@ def test_quantize_and_then_evaluate(folder, tmp_path):
     assert "already quantised" in again.stderr
 
 
+def arguments_of(folder, tmp_path, **given):
+    """What the command passes. Calling a task in this process saves importing PyTorch again."""
+    text = tmp_path / "text.txt"
+    text.write_text(TEXT)
+    usual = {"model": str(folder), "output": str(tmp_path / "out"), "to": "nvfp4", "device": "cpu"}
+    lists = {"variants": [], "exclude": [], "include": []}
+    return argparse.Namespace(**usual | lists | {"calibration": text, "text": text} | given)
+
+
+def save_with_tokenizer(model, folder, copy, **keywords):
+    model.save_pretrained(copy, **keywords)
+    for file in folder.glob("tokenizer*"):
+        shutil.copy(file, copy)
+
+
+SIZES = {"vocab_size": 64, "hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "count", "layer"),
+    [
+        ("GPT2LMHeadModel", {}, 4, "transformer.h.0.attn.c_attn"),
+        (
+            "MixtralForCausalLM",
+            {"intermediate_size": 32, "num_key_value_heads": 2, "num_local_experts": 3},
+            6,
+            "model.layers.0.mlp.experts.gate_up_proj",
+        ),
+        ("BertForMaskedLM", {"intermediate_size": 32}, 6, "bert.encoder.layer.0.output.dense"),
+        (
+            "T5ForConditionalGeneration",
+            {"d_ff": 32, "num_decoder_layers": 1},
+            16,
+            "decoder.block.0.layer.1.EncDecAttention.k",
+        ),
+    ],
+)
+def test_other_kinds_of_model(folder, tmp_path, kind, sizes, count, layer):
+    """They are in fp16, so they run in f32. What is not packed must be saved as it was."""
+    kind = getattr(transformers, kind)
+    torch.manual_seed(0)
+    original = kind(kind.config_class(**SIZES, **sizes)).half()
+    save_with_tokenizer(original, folder, tmp_path / "in", max_shard_size="20KB")
+    seen = set()
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda module, _, y: seen.add(y.dtype) if isinstance(module, torch.nn.Embedding) else None
+    ):
+        report = _quantize.run(arguments_of(tmp_path / "in", tmp_path))
+    assert seen == {torch.float32}
+    assert report["layer_count"] == count and layer in report["formats"][0]["layers"]
+    assert kind.from_pretrained(tmp_path / "out").dtype == torch.float16
+    saved = safetensors.torch.load_file(tmp_path / "out/model.safetensors")
+    for shard in (tmp_path / "in").glob("*.safetensors"):
+        for name, tensor in safetensors.torch.load_file(shard).items():
+            if f"{name}_scale" not in saved:
+                assert saved[name].dtype == torch.float16 and torch.equal(saved[name], tensor)
+
+
+def test_too_few_bits_are_refused_before_anything_is_measured(folder, tmp_path, capsys):
+    variants = [("format", "nvfp4"), ("bits", "0.5")]
+    given = {"model": f"1:1:{folder}", "variants": variants, "dtype": "float32", "windows": 1}
+    with pytest.raises(ValueError, match="bits"):
+        _evaluate.run(arguments_of(folder, tmp_path, calibrate=False, **given))
+    assert "perplexity" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("config", ["BertConfig", "GPT2Config", "T5Config"])
+def test_a_tokenizer_that_transformers_makes_up_is_refused(tmp_path, config):
+    getattr(transformers, config)().save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="has the tokenizer's files"):
+        _inputs.windows_of(TEXT, str(tmp_path), tiny_llama(), 1, 16)
+
+
 def test_the_original_is_remembered_and_left_alone():
     """Granite scales its logits after the head, which a replay of the head alone would miss."""
     sizes = tiny_llama().config.to_diff_dict() | {"logits_scaling": 3.0, "model_type": "granite"}
@@ -190,6 +265,13 @@ def test_mistakes_are_refused_before_python_starts(folder, tmp_path):
         result = fpgen_command(*arguments, status=status, FPGEN_PYTHON="/bin/false")
         assert message in result.stderr, arguments
     assert os.listdir(tmp_path) == ["mine.svg"]
+
+
+def test_earlier_specs_are_not_mixed_with_fitted_ones(folder, tmp_path):
+    (shutil.copytree(folder, tmp_path / "in") / "specs").mkdir()
+    arguments = "quantize", tmp_path / "in", tmp_path / "out", "--bits=4"
+    result = fpgen_command(*arguments, status=1, FPGEN_PYTHON="/bin/false")
+    assert "already has `specs`" in result.stderr
 
 
 def test_an_unknown_name_is_reported(tmp_path):

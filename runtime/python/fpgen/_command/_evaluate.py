@@ -11,6 +11,8 @@ import fpgen.torch
 from fpgen._command import _inputs
 from fpgen._command._quality import Reference, sharing_copy
 from fpgen._command._sizes import packed_layers, size_of
+from fpgen.torch._fit_formats import check_bits
+from fpgen.torch._models import weights_to_pack
 
 USUAL_FORMATS = ["fp8_row", "mxfp6_e2m3", "iq4_nl", "nvfp4", "mxfp4"]
 WINDOW = 1024
@@ -93,6 +95,10 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         raise ValueError(
             f"{evaluation.folder} is already quantised; name the original first, and then this one"
         )
+    for bits in (float(value) for kind, value in variants if kind == "bits"):
+        # Too few bits are refused now, and not after the other variants have taken minutes.
+        weights = weights_to_pack(evaluation.model, arguments.exclude, arguments.include)
+        check_bits(evaluation.model, weights, bits)
     evaluation.measure("original", None, evaluation.model, evaluation.size)
     for kind, value in variants:
         if kind == "folder":

@@ -53,6 +53,18 @@ def read_text(path: str) -> str:
         raise ValueError(f"{path} is not text in UTF-8: {error}") from error
 
 
+def _tokens_of(text: str, tokenizer: Any, folder: str) -> list[int]:
+    """If a folder has no tokenizer, transformers may make up one that knows no word."""
+    tokens: list[int] = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+    unknown = tokens.count(tokenizer.unk_token_id)
+    if 4 * unknown > len(tokens) or (text.strip() and not tokens):
+        raise ValueError(
+            f"the tokenizer of {folder} does not know much of the text; check that the folder has "
+            "the tokenizer's files, and that the text is in the model's language"
+        )
+    return tokens
+
+
 def windows_of(text: str, folder: str, model: Any, count: int, length: int) -> list[torch.Tensor]:
     """Returns up to `count` windows of 1 x `length` tokens, spread evenly over the text.
 
@@ -60,7 +72,7 @@ def windows_of(text: str, folder: str, model: Any, count: int, length: int) -> l
     model is lost without it.
     """
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    tokens = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+    tokens = _tokens_of(text, tokenizer, folder)
     starts = tokenizer.bos_token_id, tokenizer.cls_token_id
     prefix = [token for token in tokenizer("a")["input_ids"][:1] if token in starts]
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)

@@ -62,7 +62,10 @@ class Reference:
             original = self._logits(index)
             logits = original if model is self.model else _logits(model, window)
             if logits.shape != original.shape:
-                raise ValueError("its vocabulary is not the original's")
+                raise ValueError(
+                    f"{model.name_or_path} has a vocabulary of {logits.shape[-1]}, but the "
+                    f"original has one of {original.shape[-1]}"
+                )
             parts = (each.split(CHUNK) for each in (original, logits, window[0, 1:]))
             for chunk in zip(*parts, strict=True):
                 sums += _sums(*chunk).cpu()

@@ -1,6 +1,7 @@
 """The size of a model's packed layers."""
 
 import math
+import re
 from typing import NamedTuple
 
 import torch
@@ -17,13 +18,16 @@ class Layer(NamedTuple):
 
 
 def packed_layers(model: torch.nn.Module) -> list[Layer]:
-    layers = []
+    """A parameter that is packed in several parts counts as one layer."""
+    layers: dict[str, Layer] = {}
     for name, module in model.named_modules():
         if isinstance(module, PackedMatrix):
             weight = module.packed()
-            name = name.removesuffix("_parts").removesuffix(".weight")
-            layers.append(Layer(name, weight.format, weight.nbytes, math.prod(weight.shape)))
-    return layers
+            name = re.sub(r"(\.weight)?_parts\.\d+$", "", name)
+            _, _, size, elements = layers.get(name, Layer(name, weight.format, 0, 0))
+            size, elements = size + weight.nbytes, elements + math.prod(weight.shape)
+            layers[name] = Layer(name, weight.format, size, elements)
+    return list(layers.values())
 
 
 def size_of(layers: list[Layer]) -> tuple[int, int]:
