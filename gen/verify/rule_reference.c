@@ -173,7 +173,7 @@ float fpg_reference_tensor_scale(const fpg_reference_block *whole) {
     }
     const bool leaves_room =
         s->rule == FPG_SCALE_SEARCH && s->scale->description.exponent_bits >= 4;
-    const double divisor = fmax((float)(fmin(reach, FLT_MAX) / (1 + leaves_room)), FLT_TRUE_MIN);
+    const double divisor = fmaxf((float)(fmin(reach, FLT_MAX) / (1 + leaves_room)), FLT_TRUE_MIN);
     return (float)fmax(fpg_reference_bounded(fpg_reference_amax(whole) / divisor), FLT_MIN);
 }
 

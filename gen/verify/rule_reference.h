@@ -33,8 +33,8 @@ fpg_reference_qparams fpg_reference_qparams_of(const fpg_scaling *scaling, doubl
                                                double offset, const float *tensor_scale);
 
 // From a value to the number that is rounded to its element, and from an element to its value.
-double fpg_reference_unrounded(const fpg_reference_qparams *q, double value);
-double fpg_reference_dequantised(const fpg_reference_qparams *q, double element);
+double fpg_reference_unrounded(const fpg_reference_qparams *q, double x);
+double fpg_reference_dequantised(const fpg_reference_qparams *q, double x);
 
 // Rounds to f32, but to its largest value instead of Inf.
 double fpg_reference_bounded(double x);

@@ -53,7 +53,7 @@ static uint32_t moved(const fpg_scaling *s, double scale, int64_t distance) {
 
 static double importance_at(const fpg_reference_block *b, int64_t column) {
     return !b->importance              ? 1
-           : b->importance[column] > 0 ? fmin(b->importance[column], FLT_MAX)
+           : b->importance[column] > 0 ? fminf(b->importance[column], FLT_MAX)
                                        : 0;
 }
 

@@ -74,14 +74,13 @@ def compare(fpgen: Fpgen, ggml: Ggml, case: Case) -> None:
     values = 0.05 * rng.standard_normal(SHAPE, np.float32)
     weights = np.exp(case.is_weighted * rng.standard_normal(SHAPE[1], np.float32))
     importance = weights.ctypes.data if case.is_weighted else None
-    works, results = zip(
+    sides = (
         fpgen_quantiser(fpgen, case, values, importance),
         ggml_quantiser(ggml, case, values, importance),
-        strict=True,
     )
-    ours, theirs = median_seconds(list(works), calls=1 if case.searches else 20)
+    ours, theirs = median_seconds([work for work, _ in sides], calls=1 if case.searches else 20)
     signal = np.sum(weights * values**2)
-    ratios = [signal / np.sum(weights * (values - result) ** 2) for result in results]
+    ratios = [signal / np.sum(weights * (values - result) ** 2) for _, result in sides]
     print_row(
         case.name,
         ("search" if case.searches else "amax") + (", importances" if case.is_weighted else ""),

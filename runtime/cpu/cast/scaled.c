@@ -306,6 +306,7 @@ static uint32_t general_task(const void *context, const fpg_region *region) {
     const scaled_cast *c = context;
     fpg_chunk_reader reader;
     region_blocks blocks;
+    blocks.down = blocks.across = 0; // an initialiser would clear the arrays too
     fpg_start_chunks(&reader, &c->source, region);
     if (c->finds_block_scales) {
         choose_block_scales(c, &reader, &blocks);

@@ -55,7 +55,7 @@ FPG_INLINE fpg_u64s plus_terms(fpg_u64s sums, fpg_lanes terms) {
 }
 
 FPG_INLINE uint64_t total_of(fpg_u64s sums) {
-    uint64_t lanes[sizeof sums / sizeof(uint64_t)];
+    uint64_t lanes[(FPG_LANES + 1) / 2];
     memcpy(lanes, &sums, sizeof lanes);
     uint64_t total = 0;
     for (size_t lane = 0; lane < FPG_COUNT(lanes); lane++) {

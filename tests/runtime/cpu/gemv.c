@@ -50,10 +50,20 @@ TEST(many_lines_keep_their_scales) {
     check_weights(shipped("int8_row"), shipped("fp8_row"), (gemm_shape){1, 3, 1030, 40}, 1);
 }
 
+// A scale for a whole row waits for the epilogue, and until then the accumulator overflows as f32
+// does. A random table's values are drawn from all of its range.
+static bool may_overflow(const fpg_format *weights, const fpg_format *other, double k) {
+    return fpg_is_scaled(weights) && !weights->rule.block_columns && other->description.lookup &&
+           fpg_max_value(&fpg_element_of(weights)->description) *
+                   fpg_max_value(&other->description) * k >
+               0x1p128;
+}
+
 TEST(random_formats) {
     for (uint64_t seed = 0; seed < 40; seed++) {
-        check_weights(seed % 4 ? random_scaled(seed) : random_element(seed),
-                      seed % 3 ? random_element(seed + 1) : random_scaled(seed + 100),
+        const fpg_format *weights = seed % 4 ? random_scaled(seed) : random_element(seed);
+        const fpg_format *other = seed % 3 ? random_element(seed + 1) : random_scaled(seed + 100);
+        check_weights(weights, may_overflow(weights, other, 270) ? shipped("bf16") : other,
                       (gemm_shape){1, 1 + (int64_t)seed % 5, 21, 270}, seed);
     }
 }
