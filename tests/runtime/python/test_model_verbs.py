@@ -194,6 +194,14 @@ def test_other_kinds_of_model(folder, tmp_path, kind, sizes, count, layer):
                 assert saved[name].dtype == torch.float16 and torch.equal(saved[name], tensor)
 
 
+def test_a_model_that_sees_ahead_is_not_causal():
+    sizes = SIZES | {"intermediate_size": 32}
+    for is_decoder in False, True:
+        bert = transformers.BertLMHeadModel(transformers.BertConfig(**sizes, is_decoder=is_decoder))
+        assert _inputs.is_causal(bert) == is_decoder
+    assert _inputs.is_causal(transformers.GPTNeoXForCausalLM(transformers.GPTNeoXConfig(**sizes)))
+
+
 def test_too_few_bits_are_refused_before_anything_is_measured(folder, tmp_path, capsys):
     variants = [("format", "nvfp4"), ("bits", "0.5")]
     given = {"model": f"1:1:{folder}", "variants": variants, "dtype": "float32", "windows": 1}

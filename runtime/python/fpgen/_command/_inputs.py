@@ -43,7 +43,10 @@ def load_model(folder: str, dtype: str, device: torch.device) -> Any:
 
 
 def is_causal(model: Any) -> bool:
-    return bool(model.can_generate() and not model.config.is_encoder_decoder)
+    """Without `is_decoder`, BERT's class for generation sees the tokens that it is to predict."""
+    masks = {module.is_causal for module in model.modules() if hasattr(module, "is_causal")}
+    sees_ahead = masks == {False} and not getattr(model.config, "is_decoder", True)
+    return bool(model.can_generate() and not model.config.is_encoder_decoder and not sees_ahead)
 
 
 def read_text(path: str) -> str:
