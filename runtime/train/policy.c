@@ -19,17 +19,11 @@ typedef struct {
     double min, max;
 } range;
 
-// An int's lowest value may lie one step farther out, which does not matter here.
-static double lowest_of(const fpg_format *format) {
-    const fpg_description *d = &format->description;
-    return d->lookup ? fpg_code_value(d, 0) : d->is_signed ? -fpg_max_value(d) : 0;
-}
-
 // With a zero point or an offset, a block that has both signs gets half the elements for each.
 static double reach_of_elements(const fpg_format *format) {
-    const fpg_format *element = fpg_element_of(format);
-    const double max = fpg_max_value(&element->description);
-    return fpg_offset_of(format) ? (max - lowest_of(element)) / 2 : max;
+    const fpg_description *element = &fpg_element_of(format)->description;
+    return fpg_offset_of(format) ? (fpg_highest_value(element) - fpg_lowest_value(element)) / 2
+                                 : fpg_max_value(element);
 }
 
 static range range_of(const fpg_format *format) {
@@ -88,12 +82,12 @@ const fpg_format *fpg_without_added_scale(const fpg_format *format) {
 
 // A signed scale does not count, since it gives all of a block the same sign.
 static bool holds_negatives(const fpg_format *format) {
-    const double lowest = lowest_of(fpg_element_of(format));
+    const double lowest = fpg_lowest_value(&fpg_element_of(format)->description);
     const fpg_format *offset = fpg_offset_of(format);
     if (format->rule.is_zero_point) {
-        return lowest < fpg_max_value(&offset->description);
+        return lowest < fpg_highest_value(&offset->description);
     }
-    return lowest < 0 || (offset && lowest_of(offset) < 0);
+    return lowest < 0 || (offset && fpg_lowest_value(&offset->description) < 0);
 }
 
 bool fpg_hides_overflow(const fpg_format *format) {
@@ -208,8 +202,7 @@ static fpg_status choose_for_state(const fpg_format *format, const fpg_format **
     fpg_scaling *s = &d.scaling;
     s->has_signed_scale = false;
     if (s->rule == FPG_SCALE_SEARCH || s->rule == FPG_SCALE_MEAN) {
-        const bool has_powers = fpg_has_only_powers_of_two(&s->scale->description);
-        s->rule = has_powers ? FPG_SCALE_FLOOR : FPG_SCALE_AMAX;
+        s->rule = fpg_usual_rule(&s->scale->description, false);
     }
     const bool divides = s->rule == FPG_SCALE_AMAX || s->rule == FPG_SCALE_DELAYED;
     if (s->rule == FPG_SCALE_FLOOR || s->rule == FPG_SCALE_EVEN) {
