@@ -57,15 +57,28 @@ fpg_scaled_bytes fpg_bytes_of_scaled(fpg_scaled_pointers p, int64_t rows, int64_
             {p.tensor_scale, r.has_tensor_scale ? 4 : 0}};
 }
 
+template <class Cast>
+cudaError_t fpg_launch_matrix_range(const void *kernel, fpg_quantising_params params,
+                                    cudaStream_t stream) {
+    constexpr fpg_rule r = Cast::scaled::rule();
+    fpg_divide_into_tiles(&params, 32, r.block_rows, r.block_columns, r.needs_range);
+    const uint32_t launches =
+        fpg_split_matrices(&params, fpg_bits<typename Cast::to>, FPG_SWEEPS(r));
+    cudaError_t error = cudaSuccess;
+    for (; params.step < launches && error == cudaSuccess; params.step++) {
+        error =
+            fpg_launch(kernel, fpg_grid_for_step(&params), FPG_BLOCK_THREADS, 0, &params, stream);
+    }
+    return error;
+}
+
 // Finds the tensor scale, or the one scale of `block: tensor`.
-template <class Scaled>
-cudaError_t fpg_launch_per_tensor(const void *kernel, fpg_quantising_params params,
+template <class Cast>
+cudaError_t fpg_launch_per_tensor(const void *kernel, const fpg_quantising_params &params,
                                   cudaStream_t stream) {
-    constexpr fpg_rule r = Scaled::rule();
+    constexpr fpg_rule r = Cast::scaled::rule();
     if (!r.block_rows && r.needs_range) {
-        const fpg_grid grid =
-            fpg_divide_into_tiles(&params, 32, r.block_rows, r.block_columns, r.needs_range);
-        return fpg_launch(kernel, grid, FPG_BLOCK_THREADS, 0, &params, stream);
+        return fpg_launch_matrix_range<Cast>(kernel, params, stream);
     }
     fpg_per_tensor_params phases = fpg_per_tensor_params_for(&params.cast);
     const cudaError_t error = fpg_launch(kernel, {1, 1, 1}, FPG_BLOCK_THREADS, 0, &phases, stream);
@@ -99,7 +112,7 @@ cudaError_t fpg_launch_quantising(const void *kernel, const void *per_tensor_ker
         error = fpg_advance_rng(&params.cast, stream);
     }
     if (per_tensor_kernel && error == cudaSuccess) {
-        error = fpg_launch_per_tensor<typename Cast::scaled>(per_tensor_kernel, params, stream);
+        error = fpg_launch_per_tensor<Cast>(per_tensor_kernel, params, stream);
     }
     const fpg_grid grid =
         r.block_rows

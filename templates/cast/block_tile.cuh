@@ -209,8 +209,7 @@ public:
     // Gives each block of the tile to one thread, which is the same in every call.
     template <class Visit>
     FPG_DEVICE void for_each_block(Visit visit) const {
-        const uint32_t count =
-            is_matrix ? 1 : blocks_per_unit << (params_.across_bits + params_.down_bits);
+        const uint32_t count = blocks_per_unit << (params_.across_bits + params_.down_bits);
         FPG_NO_UNROLL
         for (uint32_t block = fpg_thread_idx(); block < count; block += FPG_BLOCK_THREADS) {
             visit(block);
@@ -226,14 +225,13 @@ public:
         return (is_matrix ? shape.rows : rows) * (block_columns ? columns : shape.columns);
     }
 
-    // Stores a block's entry in the matrix of scales. Fake quantisation has no such matrix, except
-    // under `block: tensor`.
+    // Stores a block's entry in the matrix of scales. Fake quantisation has no such matrix.
     FPG_DEVICE void store(uint32_t block, const fpg_scale_entry &entry) const {
         using blocks = fpg_scale_ops<Scaled>;
         const uint32_t down = down_of(block);
         const uint32_t across = across_of(block);
         const fpg_block_scales &scales = fpg_rounding_quant_of<Cast>(params_.cast).blocks;
-        if ((is_matrix || !Cast::has_through) && down * block_rows < rows_left_ &&
+        if (!Cast::has_through && down * block_rows < rows_left_ &&
             (!block_columns || across * block_columns < columns_left_)) {
             blocks::store(entry,
                           blocks::address(scales, corner_.batch, corner_.row, corner_.column) +

@@ -11,7 +11,7 @@
 //
 // A stored scale never falls as amax rises. So the atomic maximum can work on the scale itself, and
 // the grid's amax needs no workspace. That does not hold for the rules that need more than amax, so
-// under those, quantise_range.cuh finds each matrix's scale, with one thread block.
+// under those, matrix_range.cuh finds each matrix's scale.
 #pragma once
 
 #include "fpgen/kernels/cast/cast.cuh"

@@ -16,6 +16,7 @@
 #pragma once
 
 #include "fpgen/kernels/cast/block_tile.cuh"
+#include "fpgen/kernels/cast/matrix_range.cuh"
 #include "fpgen/kernels/cast/quantise_range.cuh"
 
 template <class Cast>
@@ -116,11 +117,15 @@ public:
 
 template <class Cast>
 FPG_DEVICE void fpg_quantising_kernel(const fpg_quantising_params &params) {
-    using Quantiser = fpg_conditional_t<Cast::scaled::rule().needs_range, fpg_range_quantiser<Cast>,
-                                        fpg_amax_quantiser<Cast>>;
     fpg_block_tile<Cast> tile(params);
-    Quantiser quantiser(tile, params.cast);
-    fpg_for_each_tile(params.cast.shape, params.tile_rows, params.tile_columns,
-                      [&](const fpg_coord &corner) { quantiser.quantise(corner); });
-    tile.publish_amax();
+    if constexpr (Cast::scaled::rule().block_rows == 0) {
+        fpg_matrix_range<Cast>(tile, params).choose_scales();
+    } else {
+        using Quantiser = fpg_conditional_t<Cast::scaled::rule().needs_range,
+                                            fpg_range_quantiser<Cast>, fpg_amax_quantiser<Cast>>;
+        Quantiser quantiser(tile, params.cast);
+        fpg_for_each_tile(params.cast.shape, params.tile_rows, params.tile_columns,
+                          [&](const fpg_coord &corner) { quantiser.quantise(corner); });
+        tile.publish_amax();
+    }
 }

@@ -25,10 +25,14 @@ class fpg_range_quantiser {
 
     static constexpr bool searches = Scaled::rule().candidates != 0;
     static constexpr bool averages = Scaled::rule().mean_multiple != 0;
+
+public:
+    static constexpr uint32_t sweeps = FPG_SWEEPS(Scaled::rule());
     using slot = fpg_conditional_t<
         searches, fpg_block_search<Scaled>,
         fpg_conditional_t<averages, fpg_block_mean<Scaled>, fpg_block_range<Scaled>>>;
 
+private:
     Tile &tile_;
     const float *const importance_;
     slot *const slots_ =
@@ -59,45 +63,8 @@ class fpg_range_quantiser {
             });
     }
 
-    // Calls `visit` with each pass in registers, after the owners' writes and before their reads.
-    template <class Visit>
-    FPG_DEVICE void sweep_again(const fpg_coord &corner, Visit visit) const {
-        fpg_sync_block();
-        FPG_NO_UNROLL
-        for (int64_t pass = 0; pass < tile_.passes(); pass++) {
-            if (tile_.passes() > 1) {
-                tile_.load(corner, pass);
-            }
-            visit();
-        }
-        fpg_sync_block();
-    }
-
     FPG_DEVICE uint32_t importance_at(int64_t column) const {
         return fpg_counted_importance(fpg_bits_of(importance_[column]));
-    }
-
-    FPG_DEVICE void gather_range() const {
-        gather(
-            [&](slot &block, const floats &values, int vector, fpg_guard &guard) {
-                float low = fpg_float_of(values.regs[0]);
-                float negated_high = fpg_negated(low);
-                FPG_UNROLL
-                for (int i = 0; i < Tile::length; i++) {
-                    const float value = fpg_float_of(values.regs[i]);
-                    guard.require_at_most(0x1.FFFFFEp127f, value);
-                    low = fpg_fmin(low, value);
-                    negated_high = fpg_fmin(negated_high, fpg_negated(value));
-                }
-                if (!guard.failed) {
-                    block.gather_range(fpg_bits_of(low), fpg_bits_of(fpg_negated(negated_high)));
-                    gather_importance<Tile::length>(block, column_of(vector));
-                }
-            },
-            [&](slot &block, uint32_t value, int64_t column) {
-                block.gather_range(value, value);
-                gather_importance<1>(block, column);
-            });
     }
 
     FPG_DEVICE int64_t column_of(int vector) const {
@@ -171,27 +138,88 @@ class fpg_range_quantiser {
             });
     }
 
-    FPG_DEVICE void search(const fpg_coord &corner) {
-        tile_.for_each_block([&](uint32_t i) { slots_[i].start(tile_.ops.tensor_scale()); });
-        load_weights();
+    // Every sweep but the first. A tile of one pass is still in registers, with its weights.
+    FPG_DEVICE void sweep_again(const fpg_coord &corner, uint32_t sweep) {
+        tile_.for_each_block([&](uint32_t i) { prepare(i, sweep); });
+        fpg_sync_block();
         FPG_NO_UNROLL
-        for (uint32_t candidate = 0; candidate < Scaled::rule().candidates; candidate++) {
-            tile_.for_each_block([&](uint32_t i) {
-                slots_[i].propose(candidate, tile_.ops.tensor_scale());
-                slots_[i].qparams = tile_.ops.qparams_for(slots_[i].trial);
-            });
-            sweep_again(corner, [&] {
-                if (tile_.passes() > 1) {
-                    load_weights();
-                }
-                gather_errors();
-            });
-            tile_.for_each_block([&](uint32_t i) { slots_[i].keep_if_best(); });
+        for (int64_t pass = 0; pass < tile_.passes(); pass++) {
+            if (tile_.passes() > 1) {
+                tile_.load(corner, pass);
+            }
+            gather_sum(tile_.passes() > 1);
+        }
+        fpg_sync_block();
+    }
+
+public:
+    FPG_DEVICE fpg_range_quantiser(Tile &tile, const fpg_cast_params &params)
+        : tile_(tile), importance_(params.importance) {}
+
+    FPG_DEVICE slot &slot_of(uint32_t block) const {
+        return slots_[block];
+    }
+
+    // What a block's owner does before a sweep.
+    FPG_DEVICE void prepare(uint32_t block, uint32_t sweep) const {
+        slot &own = slots_[block];
+        if (sweep == 0) {
+            return own.clear();
+        }
+        if constexpr (averages) {
+            own.start();
+        }
+        if constexpr (searches) {
+            if (sweep == 1) {
+                own.start(tile_.ops.tensor_scale());
+            } else {
+                own.keep_if_best();
+            }
+            own.propose(sweep - 1, tile_.ops.tensor_scale());
+            own.qparams = tile_.ops.qparams_for(own.trial);
         }
     }
 
-    FPG_DEVICE fpg_scale_entry choice_for(uint32_t block) const {
+    // One pass of the first sweep.
+    FPG_DEVICE void gather_range() const {
+        gather(
+            [&](slot &block, const floats &values, int vector, fpg_guard &guard) {
+                float low = fpg_float_of(values.regs[0]);
+                float negated_high = fpg_negated(low);
+                FPG_UNROLL
+                for (int i = 0; i < Tile::length; i++) {
+                    const float value = fpg_float_of(values.regs[i]);
+                    guard.require_at_most(0x1.FFFFFEp127f, value);
+                    low = fpg_fmin(low, value);
+                    negated_high = fpg_fmin(negated_high, fpg_negated(value));
+                }
+                if (!guard.failed) {
+                    block.gather_range(fpg_bits_of(low), fpg_bits_of(fpg_negated(negated_high)));
+                    gather_importance<Tile::length>(block, column_of(vector));
+                }
+            },
+            [&](slot &block, uint32_t value, int64_t column) {
+                block.gather_range(value, value);
+                gather_importance<1>(block, column);
+            });
+    }
+
+    // One pass of a later sweep.
+    FPG_DEVICE void gather_sum(bool is_newly_loaded) {
         if constexpr (searches) {
+            if (is_newly_loaded) {
+                load_weights();
+            }
+            gather_errors();
+        } else if constexpr (averages) {
+            gather_magnitudes();
+        }
+    }
+
+    // What a block's owner does after the last sweep.
+    FPG_DEVICE fpg_scale_entry choose(uint32_t block) const {
+        if constexpr (searches) {
+            slots_[block].keep_if_best();
             return slots_[block].best;
         } else if constexpr (averages) {
             return slots_[block].choose(tile_.elements_in(block), tile_.ops.tensor_scale());
@@ -200,30 +228,27 @@ class fpg_range_quantiser {
         }
     }
 
-public:
-    FPG_DEVICE fpg_range_quantiser(Tile &tile, const fpg_cast_params &params)
-        : tile_(tile), importance_(params.importance) {}
-
     FPG_DEVICE void quantise(const fpg_coord &corner) {
         FPG_NO_UNROLL
         for (int64_t pass = 0; pass < tile_.passes(); pass++) {
             tile_.load(corner, pass);
             if (pass == 0) {
                 fpg_sync_block(); // the previous tile no longer needs its slots
-                tile_.for_each_block([&](uint32_t i) { slots_[i].clear(); });
+                tile_.for_each_block([&](uint32_t i) { prepare(i, 0); });
                 fpg_sync_block();
             }
             gather_range();
         }
         fpg_sync_block();
         if constexpr (searches) {
-            search(corner);
-        } else if constexpr (averages) {
-            tile_.for_each_block([&](uint32_t i) { slots_[i].start(); });
-            sweep_again(corner, [&] { gather_magnitudes(); });
+            load_weights();
+        }
+        FPG_NO_UNROLL
+        for (uint32_t sweep = 1; sweep != sweeps; sweep++) {
+            sweep_again(corner, sweep);
         }
         tile_.for_each_block([&](uint32_t i) {
-            const fpg_scale_entry entry = choice_for(i);
+            const fpg_scale_entry entry = choose(i);
             slots_[i].qparams = tile_.ops.qparams_for(entry);
             tile_.store(i, entry);
         });

@@ -16,6 +16,14 @@
 // The most blocks in a tile of cast/quantise_range.cuh, whose slots in shared memory are large.
 #define FPG_MAX_RANGE_BLOCKS 512
 
+// How many times that kernel goes over a block, under an fpg_rule.
+#define FPG_SWEEPS(rule) (1 + (rule).candidates + ((rule).mean_multiple != 0))
+
+// cast/matrix_range.cuh borrows this much of a destination. It splits a matrix among thread blocks
+// only if the passes would take longer than the extra launches.
+#define FPG_BORROWED_BYTES 80
+#define FPG_MIN_SPLIT_PASSES 8
+
 #ifdef __cplusplus
 #define FPG_CONSTEXPR constexpr
 #else
@@ -34,6 +42,8 @@ typedef struct fpg_quantising_params {
     uint32_t row_pass_bits; // under `block: tensor`, the log2 of the passes along one row
     int64_t passes;         // that a thread block makes over one tile
     int64_t tile_rows, tile_columns;
+    bool is_split; // under `block: tensor`, a launch takes only `step`, and not all the steps
+    uint32_t step;
 } fpg_quantising_params;
 
 FPG_CONSTEXPR FPG_INLINE uint32_t fpg_ceil_log2(int64_t count) {
@@ -77,6 +87,23 @@ FPG_INLINE fpg_grid fpg_divide_into_tiles(fpg_quantising_params *params, int64_t
     }
     return fpg_clamped_grid(fpg_ceil_div(shape.columns, params->tile_columns),
                             fpg_ceil_div(shape.rows, params->tile_rows), shape.batches);
+}
+
+// Under `block: tensor`, decides whether thread blocks share each matrix, once it has its tiles.
+// `to_bits` is 0 if the cast writes no elements. Returns the number of launches.
+FPG_INLINE uint32_t fpg_split_matrices(fpg_quantising_params *params, int64_t to_bits,
+                                       uint32_t sweeps) {
+    const fpg_cast_params *cast = &params->cast;
+    params->is_split = params->passes >= FPG_MIN_SPLIT_PASSES &&
+                       cast->destination.data != cast->source.data &&
+                       cast->shape.columns * to_bits / 8 >= FPG_BORROWED_BYTES;
+    return params->is_split ? 2 * sweeps + 1 : 1;
+}
+
+// The odd steps are sweeps. A thread block takes a few passes, which share the cost of its merge.
+FPG_INLINE fpg_grid fpg_grid_for_step(const fpg_quantising_params *params) {
+    return fpg_clamped_grid(params->step % 2 ? fpg_ceil_div(params->passes, 4) : 1, 1,
+                            params->cast.shape.batches);
 }
 
 // The launches around a cast whose scale depends on a whole matrix or tensor.

@@ -1,7 +1,7 @@
 // Chooses, loads and launches the kernels of a cast. In stream order, these are:
 //
 //     per_tensor.cuh   FPG_INIT_SCALES, FPG_MEASURE_SCALES    if a scale depends on a whole matrix
-//     or quantise.cuh, for the scales alone                   if it needs more than its amax
+//     or matrix_range.cuh                                     if it needs more than its amax
 //     quantise.cuh, transpose.cuh or cast.cuh                 block scales and elements
 //     per_tensor.cuh   fpg_amax_kernel                        only for fpg_choose_scales
 //     per_tensor.cuh   FPG_RECORD_HISTORY                     if there is a history
@@ -172,6 +172,20 @@ fpg_status fpg_launch_per_tensor_phase(const fpg_gpu *gpu, const fpg_gpu_cast *p
     return fpg_launch(gpu, &per_tensor->kernel, grid, &params);
 }
 
+static fpg_status choose_matrix_scales(const fpg_gpu *gpu, const fpg_cast_call *call,
+                                       const fpg_kernel *kernel) {
+    const fpg_rule *rule = &call->scaled->rule;
+    fpg_quantising_params params = {.cast = call->params};
+    fpg_divide_into_tiles(&params, fpg_storage_bits(call->from), rule->block_rows,
+                          rule->block_columns, rule->needs_range);
+    const uint32_t launches = fpg_split_matrices(
+        &params, call->scales_only ? 0 : fpg_storage_bits(call->to), FPG_SWEEPS(*rule));
+    for (; params.step < launches; params.step++) {
+        FPG_TRY(fpg_launch(gpu, kernel, fpg_grid_for_step(&params), &params));
+    }
+    return FPG_OK;
+}
+
 fpg_status fpg_gpu_cast_run(const fpg_gpu *gpu, const fpg_cast_call *call,
                             const fpg_cast_hook *hook) {
     const fpg_cast_params *params = &call->params;
@@ -187,7 +201,7 @@ fpg_status fpg_gpu_cast_run(const fpg_gpu *gpu, const fpg_cast_call *call,
         FPG_TRY(fpg_launch_per_tensor_phase(gpu, &loaded.per_tensor, params, FPG_MEASURE_SCALES));
     }
     if (loaded.matrix.kernel.function) {
-        FPG_TRY(fpg_gpu_cast_launch(gpu, &loaded.matrix, params));
+        FPG_TRY(choose_matrix_scales(gpu, call, &loaded.matrix.kernel));
     }
     if (loaded.cast.kernel.function) {
         FPG_TRY(fpg_gpu_cast_launch(gpu, &loaded.cast, params));

@@ -25,7 +25,7 @@ typedef struct {
     fpg_scale_rule rule;
     fpg_rounding rounding;
     fpg_given_scales given;
-    bool transposes, is_through, has_importance, has_amax, scales_only;
+    bool transposes, is_through, has_importance, has_amax, scales_only, is_in_place;
     fpg_shape shapes[MAX_SHAPES];
 } cast_case;
 
@@ -95,8 +95,8 @@ static void run(const cast_case *c, const operands *o, fpg_stream stream) {
         .given_scales = c->given,
         .scale_rule = c->rule,
         .importance = c->has_importance ? floats + IMPORTANCE_AT : NULL};
-    MUST((c->scales_only ? fpg_choose_scales : fpg_cast)(&o->source.tensor, &o->result.tensor,
-                                                         &options));
+    const fpg_tensor *result = c->is_in_place ? &o->source.tensor : &o->result.tensor;
+    MUST((c->scales_only ? fpg_choose_scales : fpg_cast)(&o->source.tensor, result, &options));
 }
 
 static void compare(const cast_case *c, const fpg_test_tensor *on_gpu,
@@ -118,6 +118,7 @@ static void compare(const cast_case *c, const fpg_test_tensor *on_gpu,
 // Runs the cast on the CPU, and compares the GPU's results with it. Frees all the operands.
 static void finish(const cast_case *c, const operands *o, operands *on_cpu, operands *on_gpu) {
     run(c, on_cpu, NULL);
+    compare(c, &on_gpu->source, &on_cpu->source, &o->source);
     compare(c, &on_gpu->result, &on_cpu->result, &o->result);
     compare(c, &on_gpu->floats, &on_cpu->floats, &o->floats);
     free_mirrors(on_cpu);
@@ -187,7 +188,25 @@ TEST(rows_and_matrices) {
                       .rule = FPG_SCALE_MEAN,
                       .transposes = true,
                       .has_amax = true,
-                      .shapes = {{2, 150, 70}}});
+                      .shapes = {{2, 150, 70}, {2, 131, 270}}});
+}
+
+// Each matrix takes at least 8 passes, so thread blocks share it if they can borrow the start of
+// the destination. They cannot if its rows are short, or it is the source, or no element is
+// written.
+TEST(thread_blocks_share_a_large_matrix) {
+    const fpg_format *bitnet = spec("element: {kind: int, bits: 2, symmetric: true}, scale: fp32, "
+                                    "block: tensor, scale_rule: mean");
+    check((cast_case){.format = bitnet, .shapes = {{2, 130, 321}, {1, 4100, 9}}});
+    check((cast_case){.format = bitnet, .scales_only = true, .shapes = {{1, 130, 321}}});
+    cast_case rounding = {.from = fpg_f32(),
+                          .format =
+                              spec("element: int8, scale: fp16, zero_point: int8, block: tensor"),
+                          .is_through = true,
+                          .shapes = {{1, 1, 40000}}};
+    check(rounding);
+    rounding.is_in_place = true;
+    check(rounding);
 }
 
 // The given scales and offsets are random bytes.
@@ -232,7 +251,7 @@ TEST(a_graph_replays_a_search) {
                          .format = spec("element: int4, scale: fp16, offset: fp16, block: tensor"),
                          .rule = FPG_SCALE_SEARCH,
                          .has_importance = true,
-                         .shapes = {{2, 9, 80}}};
+                         .shapes = {{1, 8, 4100}, {2, 9, 80}}};
     fpg_library library;
     application host;
     MUST(fpg_library_open(&library, names, symbols, FPG_COUNT(symbols), &host));
@@ -244,5 +263,6 @@ int main(void) {
     test_device();
     RUN_TESTS(CASE(the_shipped_formats), CASE(a_search_overrides_the_rule_and_weighs_columns),
               CASE(ragged_and_tall_blocks), CASE(rows_and_matrices),
+              CASE(thread_blocks_share_a_large_matrix),
               CASE(given_scales_and_a_source_with_offsets), CASE(a_graph_replays_a_search));
 }

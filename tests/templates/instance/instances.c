@@ -25,28 +25,25 @@ static void save(char *source) {
 }
 
 static void save_scaled(const fpg_gpu *gpu) {
-    const fpg_format *bf16 = shipped("bf16");
-    const fpg_gemm_call calls[] = {
-        {.formats = {shipped("fp8_row"), shipped("fp8_block"), bf16, NULL, NULL},
-         .params.b.transposed = true},
-        {.formats = {bf16, shipped("nvfp4"), bf16, NULL, NULL},
-         .params.b.transposed = true,
-         .is_gpu_prepacked = true},
-        {.formats = {shipped("fp8_group"), shipped("int4_group"), bf16, NULL, NULL},
-         .params.b.transposed = true,
-         .is_gpu_prepacked = true},
-        {.formats = {bf16, shipped("q4_1"), bf16, NULL, NULL},
-         .params.b.transposed = true,
-         .is_gpu_prepacked = true},
+    static const struct {
+        const char *a, *b;
+        fpg_gemm_kernel_id kernel;
+    } cases[] = {
+        {"fp8_row", "fp8_block", FPG_GEMM_WGMMA},
+        {"bf16", "nvfp4", FPG_GEMM_WEIGHT_ONLY_MMA},
+        {"fp8_group", "int4_group", FPG_GEMM_WEIGHT_ONLY_WGMMA},
+        {"bf16", "q4_1", FPG_GEMM_WEIGHT_ONLY_WGMMA},
     };
-    const fpg_gemm_kernel_id kernels[] = {FPG_GEMM_WGMMA, FPG_GEMM_WEIGHT_ONLY_MMA,
-                                          FPG_GEMM_WEIGHT_ONLY_WGMMA, FPG_GEMM_WEIGHT_ONLY_WGMMA};
     fpg_candidates candidates;
     char *source = NULL;
-    for (size_t i = 0; i < FPG_COUNT(calls); i++) {
-        MUST(fpg_list_candidates(gpu, &calls[i], FPG_KERNEL_BIT(kernels[i]),
+    for (size_t i = 0; i < FPG_COUNT(cases); i++) {
+        const fpg_gemm_call call = {
+            .formats = {shipped(cases[i].a), shipped(cases[i].b), shipped("bf16"), NULL, NULL},
+            .params.b.transposed = true,
+            .is_gpu_prepacked = cases[i].kernel != FPG_GEMM_WGMMA};
+        MUST(fpg_list_candidates(gpu, &call, FPG_KERNEL_BIT(cases[i].kernel),
                                  &(fpg_forced_config){0}, &candidates));
-        MUST(fpg_gemm_source(&calls[i], &candidates, candidates.configs, &source));
+        MUST(fpg_gemm_source(&call, &candidates, candidates.configs, &source));
         save(source);
     }
     MUST(fpg_prepack_source(&candidates.prepack, false, &source));
@@ -77,8 +74,9 @@ static void save_scale_modes(const char *architecture, const char *a, const char
     save(source);
 }
 
-static void save_quantiser(const char *name, unsigned flags) {
-    const fpg_format *format = shipped(name);
+static void save_quantiser(const char *name, fpg_scale_rule rule, unsigned flags) {
+    const fpg_format *format = NULL;
+    MUST(fpg_format_with_rule(shipped(name), rule, &format));
     char *source = NULL;
     MUST(fpg_cast_source(&(fpg_cast_key){shipped("bf16"), NULL, fpg_element_of(format),
                                          flags | FPG_CAST_FINDS_BLOCK_SCALES, .scaled = format},
@@ -137,9 +135,9 @@ int main(int argc, char **argv) {
     save_partial_sums(&gpu, "uint4_group", "q4_1");
     save_scale_modes("sm_90", "fp8_group", "fp8_block");
     save_scale_modes("sm_100", "nvfp4", "nvfp4");
-    save_quantiser("q4_1", 0);
-    save_quantiser("ternary", 0);
-    save_quantiser("iq4_nl", FPG_CAST_IMPORTANCE);
+    save_quantiser("q4_1", FPG_SCALE_DEFAULT, 0);
+    save_quantiser("fp8_tensor", FPG_SCALE_MEAN, FPG_CAST_SCALES_ONLY);
+    save_quantiser("iq4_nl", FPG_SCALE_DEFAULT, FPG_CAST_IMPORTANCE);
     save_training();
     return 0;
 }

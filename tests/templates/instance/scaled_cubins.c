@@ -194,6 +194,7 @@ static void compile_quantiser(const char *name, fpg_scale_rule rule, unsigned fl
 TEST(rules_that_need_a_range) {
     compile_quantiser("uint4_group", FPG_SCALE_DEFAULT, 0);
     compile_quantiser("q4_1", FPG_SCALE_SEARCH, FPG_CAST_IMPORTANCE);
+    compile_quantiser("fp8_tensor", FPG_SCALE_SEARCH, FPG_CAST_IMPORTANCE | FPG_CAST_SCALES_ONLY);
 }
 
 // This NAME.cu has a kernel that no shipped format's has, for the one scale of a whole matrix.
