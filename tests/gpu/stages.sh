@@ -20,12 +20,12 @@ products        170 300 170
 offset_routes    60 200 100
 offset_products 150 200 100
 kernels         180 500 100
-offset_kernels   90 300 100
+offset_kernels   90 200 100
 plans           120 300 100
 casts           150 450 100
 cast_table       90 200 100
-training        150 500 100
-training_speed   90 200 100
+training        180 400 100
+gradients       120 300 100
 optimiser        90 300 100
 python          180   0  30
 specs           120 900 100
@@ -137,15 +137,17 @@ time_training() {
 }
 
 stage_training() {
-    tests_of training
+    local status=0
+    tests_of training || status=1
+    if has_pytorch; then
+        python3 "$root/tests/baselines/training_speed.py" "$build/bin/train_mlp" && return $status
+    else
+        time_training && return $status
+    fi
 }
 
-stage_training_speed() {
-    if has_pytorch; then
-        python3 "$root/tests/baselines/training_speed.py" "$build/bin/train_mlp"
-    else
-        time_training
-    fi
+stage_gradients() {
+    tests_of gradients
 }
 
 stage_optimiser() {

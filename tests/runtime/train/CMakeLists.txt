@@ -8,11 +8,13 @@ add_tests(layers.c ON cpu gpu TIER quick)
 add_tests(layers.c ON emulator TIER ci)
 
 # An argument names a policy.
+set(gpu_stage gradients)
 add_tests(gradients.c ON cpu TIER quick)
 add_tests(gradients.c bf16 ON emulator TIER slow)
 add_tests(gradients.c ON emulator TIER long)
 add_tests(gradients.c ON gpu SHARDS 6)
 add_tests(gradients.c fp8_hybrid ON memcheck racecheck)
+set(gpu_stage training)
 add_tests(graphs.c auto ON emulator gpu)
 add_tests(graphs.c auto ON emulator_75 TIER ci)
 add_tests(graphs.c fp8_hybrid ON emulator gpu TIER long)

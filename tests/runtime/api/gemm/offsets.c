@@ -308,14 +308,15 @@ TEST(extreme_scales_and_offsets) {
 static void check_exact_groups(const row *r) {
     const gemm_signature signature = signature_of(r);
     const fpg_forced_config forced = forced_for(r);
-    assert_exact(&(fpg_gemm_problem){.formats = {signature.a, signature.b, signature.d},
-                                     .m = 50,
-                                     .n = 80,
-                                     .k = 272,
-                                     .transposes_b = true,
-                                     .prepacks_b = r->path < DENSE_MMA,
-                                     .groups = 3},
-                 &forced);
+    assert_exact(
+        &(fpg_gemm_problem){.formats = {.a = signature.a, .b = signature.b, .d = signature.d},
+                            .m = 50,
+                            .n = 80,
+                            .k = 272,
+                            .transposes_b = true,
+                            .prepacks_b = r->path < DENSE_MMA,
+                            .groups = 3},
+        &forced);
 }
 
 TEST(groups) {
