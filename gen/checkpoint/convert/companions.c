@@ -117,7 +117,8 @@ static bool is_skipped(const fpg_conversion *c, const FTSENT *item, const char *
     if (item->fts_info == FTS_D) {
         return leads_back(item, c->model->path);
     }
-    const bool describes_old_weights = c->selected_count && is_layout_config(c->model, name);
+    const bool describes_old_weights =
+        c->selected_count && !c->keeps_quantization_config && is_layout_config(c->model, name);
     return item->fts_info == FTS_DC || item->fts_info == FTS_DEFAULT || describes_old_weights ||
            is_duplicate(c->model, name, item->fts_path);
 }

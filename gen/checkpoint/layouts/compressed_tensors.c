@@ -60,6 +60,7 @@ static const fpg_config_rule config_rules[] = {
     FPG_ONE_OF("quantization_status", "initialized calibration frozen compressed decompressed"),
     FPG_ANY("quant_method"),
     FPG_ANY("version"),
+    FPG_ANY("provider"),
     FPG_ANY("ignore"),
     FPG_ANY("kv_cache_scheme"),
     FPG_ANY("global_compression_ratio"),

@@ -7,7 +7,7 @@
 
 extern const fpg_checkpoint_layout fpg_compressed_tensors_layout, fpg_gpt_oss_layout,
     fpg_modelopt_layout, fpg_fp8_layout, fpg_deepseek_layout, fpg_comfyui_layout,
-    fpg_compressed_integers_layout, fpg_gptq_layout, fpg_awq_layout;
+    fpg_compressed_integers_layout, fpg_gptq_layout, fpg_awq_layout, fpg_auto_round_layout;
 
 // An array goes to the first layout that detects it.
 const fpg_checkpoint_layout *const fpg_checkpoint_layouts[] = {
@@ -20,6 +20,7 @@ const fpg_checkpoint_layout *const fpg_checkpoint_layouts[] = {
     &fpg_deepseek_layout,            // weight + weight_scale_inv
     &fpg_gptq_layout,                // qweight + qzeros + scales
     &fpg_awq_layout,                 // the same names
+    &fpg_auto_round_layout,          // a config for either of those
     &fpg_comfyui_layout,             // only a config
     NULL,
 };

@@ -10,6 +10,8 @@ static void assert_unread(const char *path, const char *cause) {
 
 #define GPTQ(keys) "'quant_method': 'gptq', 'bits': 4, " keys
 #define AWQ(keys) "'quant_method': 'awq', 'bits': 4, 'group_size': 8" keys
+#define AUTO_ROUND(packing, keys) \
+    "'quant_method': 'auto-round', 'packing_format': '" packing "', 'group_size': 128, " keys
 
 static const uint32_t counting[8] = {0x76543210, 0xFEDCBA98};
 static const uint16_t halves[16] = {0x3C00, 0x4000, 0x3C00, 0x3C00, 0x3C00, 0x3C00, 0x3C00, 0x3C00,
@@ -92,6 +94,64 @@ TEST(a_config_may_lie_in_a_file_of_its_own_and_override_layers) {
     assert_starts_with(-7, 1);
 }
 
+TEST(a_config_file_is_copied_while_its_weights_stay) {
+    start_folder("");
+    WRITE(MODEL, QWEIGHT, SCALES(1), QZEROS(1, sevens),
+          {"model.layers.0.mlp.down_proj.weight", "F16", "[2,8]", halves, 32});
+    write_json("in/quantize_config.json", "{'bits': 4, 'group_size': 8}");
+    fpg_name_pattern left = {.text = "up_proj"};
+    MUST(convert("in", "out", fpg_f32(), &(request){.selection = {.patterns = &left, .count = 1}}));
+    assert_true(values_of("out", L("weight"), NULL)[0] == -8);
+}
+
+// The keys are spelt as in published models. Row 0 has the codes 0, 1, ... and stores a 7.
+TEST(the_usual_tools_configs_are_understood) {
+    static const struct {
+        const char *config;
+        float first;
+    } cases[] = {
+        // AutoGPTQ
+        {GPTQ("'group_size': 128, 'damp_percent': 0.1, 'desc_act': true, 'sym': true, "
+              "'static_groups': false, 'true_sequential': true, 'model_name_or_path': null, "
+              "'model_file_base_name': 'model', 'is_marlin_format': false"),
+         -8},
+        // Optimum
+        {GPTQ(
+             "'group_size': 128, 'batch_size': 1, 'cache_block_outputs': true, 'dataset': 'c4', "
+             "'exllama_config': {'version': 1}, 'modules_in_block_to_quantize': [['mlp.up_proj']], "
+             "'sym': true, 'use_cuda_fp16': false, 'use_exllama': true"),
+         -8},
+        // GPTQModel 5
+        {GPTQ("'group_size': 128, 'desc_act': false, 'sym': true, 'lm_head': false, "
+              "'checkpoint_format': 'gptq', 'pack_dtype': 'int32', 'pack_impl': 'cpu', "
+              "'format': 'gptq', 'meta': {'quantizer': ['gptqmodel:5.6.12'], 'mse': 0.0}"),
+         -8},
+        // AutoRound, exporting to GPTQ and in its own method
+        {GPTQ("'group_size': 128, 'act_bits': 16, 'act_data_type': 'int', 'act_dynamic': true, "
+              "'autoround_version': '0.5.1', 'data_type': 'int', 'iters': 1000, 'lr': 0.001, "
+              "'scale_dtype': 'torch.float16', 'super_bits': null, 'sym': true"),
+         -8},
+        {AUTO_ROUND("auto_round:auto_gptq", "'bits': 4, 'sym': true, 'data_type': 'int'"), -8},
+        {AUTO_ROUND("auto_round:gptqmodel", "'bits': 4, 'sym': false"), -7},
+        {AUTO_ROUND("auto_round",
+                    "'bits': 8, 'sym': false, 'extra_config': {'up_proj': {'bits': 4}, "
+                    "'gate': {'bits': 16, 'data_type': 'float'}}"),
+         -7},
+    };
+    for (size_t i = 0; i < FPG_COUNT(cases); i++) {
+        start_folder(cases[i].config);
+        WRITE(MODEL, QWEIGHT, SCALES(1), QZEROS(1, sevens));
+        assert_starts_with(cases[i].first, cases[i].first + 1);
+    }
+    start_folder(AUTO_ROUND("auto_round:auto_awq", "'bits': 4, 'sym': false"));
+    WRITE(MODEL, TENSOR(L("qweight"), "I32", "[8,1]", counting), SCALES(1), QZEROS(1, sevens));
+    assert_starts_with(-7, 1);
+    start_folder(COMPRESSED("'num_bits': 4, 'group_size': 128, 'actorder': 'static', "
+                            "'observer': 'minmax', 'zp_dtype': null") ", 'provider': 'auto-round'");
+    WRITE(MODEL, PACKED, ROW_SCALES, SHAPE);
+    assert_starts_with(-8, -7);
+}
+
 TEST(a_conv1d_is_restored_as_the_model_holds_it) {
     start_folder("");
     write_json("in/config.json",
@@ -118,6 +178,10 @@ TEST(a_config_that_is_unknown_or_contradicts_the_tensors_is_refused) {
         {GPTQ("'group_size': 4"), "fits none of the config's schemes"},
         {GPTQ("'group_size': 0"), "no valid `group_size`"},
         {"'quant_method': 'gptq', 'bits': 8, 'group_size': 8", "do not fit GPTQ's packing"},
+        {AUTO_ROUND("auto_round:llm_compressor", "'bits': 4"), "auto_round:llm_compressor`"},
+        {AUTO_ROUND("auto_round", "'bits': 4, 'extra_config': {'x': {'data_type': 'mx_fp'}}"),
+         "extra_config.x.data_type: mx_fp`"},
+        {"'quant_method': 'auto-round', 'bits': 4, 'group_size': 8", "no `packing_format`"},
         {AWQ(", 'version': 'gemv'"), "version: gemv`"},
         {AWQ(", 'format': 'llm-awq'"), "format: llm-awq`"},
         {AWQ(""), "do not fit AWQ's GEMM packing"},
@@ -183,6 +247,8 @@ int main(void) {
     RUN_TESTS(CASE(gptq_by_hand), CASE(a_zero_point_of_0_is_read_as_its_writer_meant),
               CASE(awq_by_hand), CASE(compressed_tensors_by_hand),
               CASE(a_config_may_lie_in_a_file_of_its_own_and_override_layers),
+              CASE(a_config_file_is_copied_while_its_weights_stay),
+              CASE(the_usual_tools_configs_are_understood),
               CASE(a_conv1d_is_restored_as_the_model_holds_it),
               CASE(a_config_that_is_unknown_or_contradicts_the_tensors_is_refused),
               CASE(a_damaged_gptq_layer_is_refused),

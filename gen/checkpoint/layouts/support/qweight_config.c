@@ -1,4 +1,4 @@
-// Reads the config of a GPTQ or AWQ model.
+// Reads the config of a GPTQ, AWQ or AutoRound model.
 #include <string.h>
 #include <strings.h>
 
@@ -14,6 +14,8 @@ const fpg_config_rule fpg_qweight_rules[] = {
     FPG_ONE_OF("format", FORMATS),
     FPG_ONE_OF("checkpoint_format", FORMATS),
     FPG_ONE_OF("version", FORMATS),
+    FPG_ONE_OF("packing_format", "auto_round auto_round:gptqmodel auto_round:auto_gptq "
+                                 "auto_round:gptq auto_round:auto_awq auto_round:awq"),
     FPG_ONE_OF("is_marlin_format", "false"),
     FPG_ONE_OF("awq_gemm_checkpoint", "false"),
     FPG_ONE_OF("pack_dtype", "int32"),
@@ -25,6 +27,7 @@ const fpg_config_rule fpg_qweight_rules[] = {
     FPG_ONE_OF("data_type", "int int_sym int_asym rtn_int_sym"),
     FPG_ONE_OF("act_bits", "16 32"),
     FPG_EACH("dynamic", fpg_qweight_rules),
+    FPG_ANY("extra_config"),
     FPG_ANY("group_size"),
     FPG_ANY("q_group_size"),
     FPG_ANY("quant_method"),
@@ -33,14 +36,15 @@ const fpg_config_rule fpg_qweight_rules[] = {
     // Which layers are quantised, as the tensors show too.
     FPG_ANY_OF("lm_head modules_to_not_convert modules_in_block_to_quantize "
                "block_name_to_quantize module_name_preceding_first_block to_quant_block_names "
-               "quant_block_list"),
+               "quant_block_list supported_types"),
     // How the weights were calibrated.
     FPG_ANY_OF("damp_percent damp_auto_increment true_sequential act_group_aware mse dataset "
                "tokenizer batch_size model_seqlen pad_token_id cache_block_outputs "
                "model_name_or_path model_file_base_name provider autoround_version amp iters lr "
                "minmax_lr nsamples seqlen scale_dtype gradient_accumulate_steps low_gpu_mem_usage "
                "enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input train_bs "
-               "act_data_type act_dynamic act_group_size act_sym"),
+               "act_data_type act_dynamic act_group_size act_sym hyb_act pack_impl "
+               "static_attention_granularity static_kv_granularity"),
     // Which kernels a loader should use.
     FPG_ANY_OF("use_cuda_fp16 use_exllama disable_exllama exllama_config max_input_length do_fuse "
                "fuse_max_seq_len modules_to_fuse"),
@@ -87,19 +91,25 @@ static fpg_status declare_scheme(fpg_declared *d, const fpg_config_place *at, co
     return fpg_declare_integers(d, at, scheme);
 }
 
-// Three keys may name the format, in each of two files, and all must agree.
+// AutoRound's other packings store zero points as they are, like gptq_v2.
+static fpg_qweight_format format_named(const char *name) {
+    const size_t length = strlen(name); // at least 4, since the name has passed the rules
+    return !strcasecmp(name, "gemm") || !strcasecmp(name + length - 3, "awq") ? FPG_AWQ_GEMM
+           : !strcasecmp(name + length - 4, "gptq")                           ? FPG_GPTQ_V1
+                                                                              : FPG_GPTQ_V2;
+}
+
+// Four keys may name the format, in each of several files, and all must agree.
 static fpg_status declare_format(fpg_declared *d, const fpg_config_place *at, const json_t *config,
                                  bool is_awq) {
-    static const char *const keys[] = {"format", "checkpoint_format", "version"};
+    static const char *const keys[] = {"format", "checkpoint_format", "version", "packing_format"};
     const fpg_qweight_format usual = is_awq ? FPG_AWQ_GEMM : FPG_GPTQ_UNNAMED;
     bool agrees = !d->qweight_format || is_awq == (d->qweight_format == FPG_AWQ_GEMM);
     d->qweight_format = d->qweight_format ? d->qweight_format : usual;
     for (size_t i = 0; i < FPG_COUNT(keys); i++) {
         const char *name = json_string_value(json_object_get(config, keys[i]));
         if (name) {
-            const fpg_qweight_format named = !strcasecmp(name, "gemm")   ? FPG_AWQ_GEMM
-                                             : !strcasecmp(name, "gptq") ? FPG_GPTQ_V1
-                                                                         : FPG_GPTQ_V2;
+            const fpg_qweight_format named = format_named(name);
             agrees &= named == d->qweight_format ||
                       (d->qweight_format == FPG_GPTQ_UNNAMED && named != FPG_AWQ_GEMM);
             d->qweight_format = named;
@@ -122,6 +132,24 @@ static bool names_gptqmodel(const json_t *quantizer) {
     return is_named;
 }
 
+// AutoRound's `extra_config` is like `dynamic`, but it also lists the layers that stay in floats.
+static fpg_status declare_extra_config(fpg_declared *d, const fpg_config_place *at,
+                                       const json_t *config, bool is_awq) {
+    const fpg_config_place outer = fpg_place_inside(at, "extra_config");
+    const char *layer = NULL;
+    json_t *override = NULL;
+    json_object_foreach (json_object_get(config, "extra_config"), layer, override) {
+        const fpg_config_place inside = fpg_place_inside(&outer, layer);
+        const json_t *bits = json_object_get(override, "bits");
+        if (json_integer_value(bits) < 16) {
+            FPG_TRY(fpg_check_config(&inside, override, fpg_qweight_rules));
+            FPG_TRY(declare_format(d, at, override, is_awq));
+            FPG_TRY(declare_scheme(d, at, config, override, is_awq));
+        }
+    }
+    return FPG_OK;
+}
+
 fpg_status fpg_read_qweight_config(fpg_declared *d, const fpg_config_place *at,
                                    const json_t *config, bool is_awq) {
     d->is_from_gptqmodel |=
@@ -135,5 +163,5 @@ fpg_status fpg_read_qweight_config(fpg_declared *d, const fpg_config_place *at,
         FPG_TRY(declare_format(d, at, override, is_awq));
         FPG_TRY(declare_scheme(d, at, config, override, is_awq));
     }
-    return FPG_OK;
+    return declare_extra_config(d, at, config, is_awq);
 }

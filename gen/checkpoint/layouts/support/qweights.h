@@ -8,7 +8,7 @@
 // The keys of AutoGPTQ, AutoAWQ, GPTQModel, Optimum, AutoRound and transformers.
 extern const fpg_config_rule fpg_qweight_rules[];
 
-// Declares the config's format, its scheme, and those of its `dynamic` overrides.
+// Declares the config's format, its scheme, and those of its overrides for some layers.
 fpg_status fpg_read_qweight_config(fpg_declared *d, const fpg_config_place *at,
                                    const json_t *config, bool is_awq);
 
