@@ -74,6 +74,7 @@ const char *fpg_choice_reason(fpg_choice choice) {
         [FPG_LEFT_EXCLUDED] = "excluded",
         [FPG_LEFT_EMPTY] = "empty",
         [FPG_LEFT_ALIKE] = "already in this format",
+        [FPG_LEFT_UNQUANTISED] = "unquantised in this quantised model; --include takes it",
         [FPG_LEFT_STACK] = "stacked experts, which only --layout fpgen holds",
         [FPG_LEFT_UNLOADABLE] = "no layer that the reader can load",
         [FPG_LEFT_PARTIAL_BLOCK] = "rows end inside a block, which the reader cannot load",
@@ -142,8 +143,9 @@ fpg_status fpg_select_weights(const fpg_model *model, const fpg_selection *selec
         const fpg_weight *w = &model->weights[i];
         const fpg_layer_role role =
             is_known || w->layer.role ? w->layer.role : guess_role(&w->entry, has_experts);
-        choices[i] =
-            selection->takes_all ? FPG_SELECTED : usual_choice(w, role, selection->leaves_stacks);
+        choices[i] = selection->takes_all    ? FPG_SELECTED
+                     : selection->takes_none ? FPG_LEFT_EXCLUDED
+                                             : usual_choice(w, role, selection->leaves_stacks);
         FPG_TRY(apply_patterns(model, selection, w, &choices[i]));
         choices[i] = w->element ? choices[i] : FPG_LEFT_INTEGERS;
     }

@@ -19,6 +19,7 @@ typedef enum fpg_choice {
     // A conversion's plan sets these, since they depend on the target format.
     FPG_LEFT_EMPTY,
     FPG_LEFT_ALIKE,
+    FPG_LEFT_UNQUANTISED,
     FPG_LEFT_UNLOADABLE,
     FPG_LEFT_PARTIAL_BLOCK,
     FPG_DROPPED,
@@ -39,6 +40,7 @@ typedef struct fpg_selection {
     fpg_name_pattern *patterns; // the last that matches wins
     size_t count;
     bool takes_all;        // where no pattern matches, select every floating-point tensor
+    bool takes_none;       // where no pattern matches, select nothing
     bool leaves_stacks;    // where no pattern matches, leave 3-D stacks of experts
     bool has_module_names; // the weights are named as a loaded model's parameters
 } fpg_selection;

@@ -97,12 +97,13 @@ static void print_summary(const report *r) {
     printf(": %s -> %s.\n", fpg_bytes_phrase((double)r->bytes_in).text,
            fpg_bytes_phrase((double)c->bytes).text);
     if (transcoded) {
-        printf("%zu kept %s scales, and no value changed.\n", transcoded,
-               transcoded == 1 ? "its" : "their");
+        printf(r->is_dry ? "%zu would keep %s scales, and no value would change.\n"
+                         : "%zu kept %s scales, and no value changed.\n",
+               transcoded, transcoded == 1 ? "its" : "their");
     }
-    if (requantised && !r->is_dry && fpg_is_scaled(c->format)) {
-        printf("%zu %s already quantised, and had to be rounded again.\n", requantised,
-               requantised == 1 ? "was" : "were");
+    if (requantised && fpg_is_scaled(c->format)) {
+        printf("%zu %s already quantised, and %s to be rounded again.\n", requantised,
+               requantised == 1 ? "was" : "were", r->is_dry ? "would have" : "had");
     }
     if (counts[FPG_DROPPED]) {
         printf("Dropped %zu scale%s of activations, which are no longer quantised.\n",

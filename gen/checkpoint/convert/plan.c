@@ -6,12 +6,14 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "checkpoint/convert/repack.h"
 #include "checkpoint/folder.h"
 #include "checkpoint/formats.h"
 #include "checkpoint/layouts/compressed_tensors.h"
 #include "checkpoint/layouts/fpgen.h"
 #include "checkpoint/layouts/table.h"
 #include "checkpoint/quantise/quantiser.h"
+#include "checkpoint/quantise/transcode.h"
 #include "io/npy.h"
 
 static fpg_container container_for(const fpg_model *model, const char *path) {
@@ -291,23 +293,12 @@ static fpg_status settle_layout(fpg_conversion *c) {
     return FPG_OK;
 }
 
-// Links the selected weights that have the same fusion key, through `next_fused`.
-static fpg_status link_fused_weights(fpg_conversion *c) {
-    json_t *firsts = json_object();
-    bool is_ok = firsts != NULL;
-    for (size_t i = 0; is_ok && i < c->model->count; i++) {
-        const fpg_phrase key = fpg_fusion_key(&c->model->weights[i]);
-        const json_t *found = json_object_get(firsts, key.text);
-        if (c->choices[i] == FPG_SELECTED && found) {
-            fpg_weight_outcome *first = &c->outcomes[json_integer_value(found)];
-            c->outcomes[i].next_fused = first->next_fused;
-            first->next_fused = i;
-        } else if (c->choices[i] == FPG_SELECTED && *key.text) {
-            is_ok = json_object_set_new(firsts, key.text, json_integer((int64_t)i)) == 0;
-        }
-    }
-    json_decref(firsts);
-    return is_ok ? FPG_OK : FPG_NO_MEMORY();
+static bool can_transcode(const fpg_conversion *c, size_t index) {
+    const fpg_weight *w = &c->model->weights[index];
+    const bool is_stacked = fpg_planned_weight(c, index).is_stacked;
+    const int64_t matrix_rows = is_stacked ? w->entry.shape[w->entry.rank - 2] : w->rows;
+    return c->choices[index] == FPG_SELECTED &&
+           fpg_plan_transcoding(w, matrix_rows, c->format).element;
 }
 
 static fpg_status choose_weights(const fpg_selection *selection, fpg_conversion *c) {
@@ -325,14 +316,16 @@ static fpg_status choose_weights(const fpg_selection *selection, fpg_conversion 
         if (c->choices[i] == FPG_SELECTED || (is_npy && model->weights[i].element)) {
             c->choices[i] = choice_for_target(c, &model->weights[i]);
         }
-        c->outcomes[i].next_fused = i;
+        c->outcomes[i] = (fpg_weight_outcome){
+            .is_transcoded = can_transcode(c, i), .may_round = true, .next_fused = i};
     }
+    FPG_TRY(fpg_plan_repacking(selection, c));
     if (c->layout->fit_to_reader && c->container == FPG_MODEL_FOLDER) {
         const fpg_layout_request request = {c->layout, model, c->format, c->reader, c->choices};
         FPG_TRY(c->layout->fit_to_reader(&request));
     }
     return c->layout->fuses_tensor_scales && c->format->rule.has_tensor_scale
-               ? link_fused_weights(c)
+               ? fpg_link_fused_weights(c)
                : FPG_OK;
 }
 

@@ -6,7 +6,6 @@
 
 #include "checkpoint/convert/config.h"
 #include "checkpoint/quantise/quantiser.h"
-#include "checkpoint/quantise/transcode.h"
 #include "fpgen/kernels/params/kernel_params.h"
 
 enum {
@@ -75,29 +74,11 @@ static fpg_status write_rect(void *context, const fpg_quantised_rect *rect) {
                       : FPG_OK;
 }
 
-// Whether every weight of a fused group can be transcoded and already has the same tensor scale.
-static fpg_status can_transcode_all(const fpg_conversion *c, size_t index, bool *can) {
-    const fpg_weight *first = &c->model->weights[index];
-    float scales[2];
-    FPG_TRY(fpg_load_tensor_scale(first, &scales[0]));
-    *can = fpg_plan_transcoding(first, first->rows, c->format).element;
-    for (size_t i = c->outcomes[index].next_fused; i != index; i = c->outcomes[i].next_fused) {
-        const fpg_weight *w = &c->model->weights[i];
-        FPG_TRY(fpg_load_tensor_scale(w, &scales[1]));
-        *can &= fpg_plan_transcoding(w, w->rows, c->format).element &&
-                w->divides == first->divides && scales[0] == scales[1];
-    }
-    return FPG_OK;
-}
-
-// An inference server runs a fused group as one GEMM, which has one tensor scale. So unless the
-// group can be transcoded, each member is quantised with the amax of the whole group.
+// An inference server runs a fused group as one GEMM, which has one tensor scale. So each member is
+// quantised with the amax of the whole group.
 static fpg_status share_tensor_scale(const fpg_thread_pool *pool, const fpg_conversion *c,
                                      size_t index, fpg_weight_quantiser *q) {
-    bool is_transcoded = false;
-    FPG_TRY(can_transcode_all(c, index, &is_transcoded));
-    q->must_round = !is_transcoded;
-    for (size_t i = index; q->must_round && !q->stats->is_known;) {
+    for (size_t i = index; !q->stats->is_known;) {
         i = c->outcomes[i].next_fused;
         fpg_amax_stats *member = &c->outcomes[i].stats;
         FPG_TRY(fpg_find_amax(pool, &c->model->weights[i], member));
@@ -165,6 +146,7 @@ static fpg_status convert(const fpg_thread_pool *pool, const fpg_conversion *c, 
     fpg_weight_quantiser q = {.weight = &source,
                               .format = stored.format,
                               .modes = c->modes,
+                              .must_round = !c->outcomes[index].is_transcoded,
                               .stats = &(fpg_amax_stats){0},
                               .matrix_rows = stored.is_stacked ? matrix_rows : 0,
                               .wants_tiles = output.transposed_rows > 0 || out.zero_points.array,
@@ -177,7 +159,6 @@ static fpg_status convert(const fpg_thread_pool *pool, const fpg_conversion *c, 
                                                    : FPG_OK);
     FPG_TRY(fpg_quantise_weight(pool, &q));
     c->outcomes[index].amax = q.amax;
-    c->outcomes[index].is_transcoded = q.is_transcoded;
     if (!c->takes_any_value && !q.is_transcoded && w->rows * w->columns > 0) {
         FPG_TRY(check_values(pool, c, w, q.amax));
     }

@@ -117,25 +117,77 @@ TEST(fused_layers_share_a_global_scale) {
     assert_true(global_scale("model.layers.1.self_attn.v_proj") == 1 / (1.0f / (6 * 448)));
 }
 
-TEST(fused_layers_keep_their_scales_only_if_those_agree) {
+// The values are 12 and 2 in the gate, and 6 and 1 times `up_scale` in the other.
+static void write_nvfp4_mlp(float up_scale) {
     const uint8_t codes[8] = {0x27}; // 6 and 1
     const uint8_t scale[] = {0x38};  // 1
-    for (int i = 0; i < 2; i++) {
-        const float globals[] = {2, i ? 8 : 2};
-        start_folder("{\"model_type\": \"llama\"}");
-        WRITE("in/model.safetensors", TENSOR(LAYER "mlp.gate_proj.weight", "U8", "[1,8]", codes),
-              TENSOR(LAYER "mlp.gate_proj.weight_scale", "F8_E4M3", "[1,1]", scale),
-              {LAYER "mlp.gate_proj.weight_scale_2", "F32", "[]", &globals[0], 4},
-              TENSOR(LAYER "mlp.up_proj.weight", "U8", "[1,8]", codes),
-              TENSOR(LAYER "mlp.up_proj.weight_scale", "F8_E4M3", "[1,1]", scale),
-              {LAYER "mlp.up_proj.weight_scale_2", "F32", "[]", &globals[1], 4});
-        MUST(convert("in", "out", shipped("nvfp4"), NULL));
-        assert_true(global_scale(LAYER "mlp.gate_proj") == global_scale(LAYER "mlp.up_proj"));
-        assert_true((global_scale(LAYER "mlp.gate_proj") == 0.5f) == !i);
-        assert_true(fabsf(values_of("out", LAYER "mlp.gate_proj.weight", NULL)[0] - 12) < 1e-5f);
-        assert_true(fabsf(values_of("out", LAYER "mlp.up_proj.weight", NULL)[1] - globals[1]) <
-                    1e-5f);
+    start_folder("{\"model_type\": \"llama\"}");
+    WRITE("in/model.safetensors", TENSOR(LAYER "mlp.gate_proj.weight", "U8", "[1,8]", codes),
+          TENSOR(LAYER "mlp.gate_proj.weight_scale", "F8_E4M3", "[1,1]", scale),
+          {LAYER "mlp.gate_proj.weight_scale_2", "F32", "[]", &(float){2}, 4},
+          TENSOR(LAYER "mlp.up_proj.weight", "U8", "[1,8]", codes),
+          TENSOR(LAYER "mlp.up_proj.weight_scale", "F8_E4M3", "[1,1]", scale),
+          {LAYER "mlp.up_proj.weight_scale_2", "F32", "[]", &up_scale, 4},
+          TENSOR(LAYER "mlp.down_proj.weight", "F32", "[2,32]", ones));
+}
+
+#define INCLUDE(pattern) \
+    .selection = {.patterns = &(fpg_name_pattern){pattern, true, false}, .count = 1}
+
+TEST(fused_layers_are_rounded_again_only_if_included) {
+    write_nvfp4_mlp(2);
+    MUST(convert("in", "out", shipped("nvfp4"), NULL));
+    assert_true(global_scale(LAYER "mlp.gate_proj") == 0.5f);
+    assert_true(global_scale(LAYER "mlp.up_proj") == 0.5f);
+    write_nvfp4_mlp(8);
+    const request refused[] = {{0}, {.reader = "vllm"}, {INCLUDE("gate_proj")}};
+    for (size_t i = 0; i < FPG_COUNT(refused); i++) {
+        assert_refused(convert("in", "out", shipped("nvfp4"), &refused[i]), FPG_INVALID_ARGUMENT,
+                       "rounded again under one tensor scale");
     }
+    MUST(convert("in", "out", shipped("nvfp4"), &(request){.reader = "transformers"}));
+    assert_true(global_scale(LAYER "mlp.gate_proj") == 0.5f);
+    assert_true(global_scale(LAYER "mlp.up_proj") == 0.125f);
+    MUST(convert("in", "out", shipped("nvfp4"), &(request){INCLUDE("mlp")}));
+    assert_true(global_scale(LAYER "mlp.gate_proj") == global_scale(LAYER "mlp.up_proj"));
+    assert_true(fabsf(values_of("out", LAYER "mlp.gate_proj.weight", NULL)[0] - 12) < 1e-5f);
+    assert_true(fabsf(values_of("out", LAYER "mlp.up_proj.weight", NULL)[1] - 8) < 1e-5f);
+}
+
+TEST(a_change_of_layout_leaves_unquantised_layers_alone) {
+    write_nvfp4_mlp(2);
+    MUST(convert("in", "own", shipped("nvfp4"), &(request){.layout = "fpgen"}));
+    stored("own/model.safetensors", LAYER "mlp.down_proj.weight", "F32[2,32]", NULL);
+    MUST(convert("own", "out", shipped("nvfp4"), NULL));
+    stored(OUT, LAYER "mlp.down_proj.weight", "F32[2,32]", NULL);
+    assert_true(config_has("\"" LAYER "mlp.down_proj\""));
+    MUST(convert("own", "out", shipped("nvfp4"), &(request){INCLUDE("down_proj")}));
+    stored(OUT, LAYER "mlp.down_proj.weight_packed", "U8[2,16]", NULL);
+    // These are no mere change of layout.
+    MUST(convert("own", "out", shipped("nvfp4"), &(request){.layout = "fpgen"}));
+    stored(OUT, LAYER "mlp.down_proj.weight", "U8[2,16]", NULL);
+    MUST(convert("own", "out", shipped("fp8_row"), NULL));
+    stored(OUT, LAYER "mlp.down_proj.weight", "F8_E4M3[2,32]", NULL);
+}
+
+// bf16 holds the second scale, 2^-30, and int4_group's fp16 does not.
+TEST(a_change_of_layout_keeps_every_quantised_weight_or_is_refused) {
+    const uint32_t codes[4] = {0x76543210};
+    const uint16_t scales[] = {0x3F80, 0x3080};
+    const int64_t shape[] = {1, 32};
+    start_folder("{\"model_type\": \"llama\", \"dtype\": \"bfloat16\"}");
+    WRITE("in/model.safetensors",
+          TENSOR(LAYER "mlp.down_proj.weight_packed", "I32", "[1,4]", codes),
+          {LAYER "mlp.down_proj.weight_scale", "BF16", "[1,1]", &scales[0], 2},
+          TENSOR(LAYER "mlp.down_proj.weight_shape", "I64", "[2]", shape),
+          TENSOR(LAYER "mlp.up_proj.weight_packed", "I32", "[1,4]", codes),
+          {LAYER "mlp.up_proj.weight_scale", "BF16", "[1,1]", &scales[1], 2},
+          TENSOR(LAYER "mlp.up_proj.weight_shape", "I64", "[2]", shape));
+    assert_refused(convert("in", "out", shipped("int4_group"), NULL), FPG_INVALID_ARGUMENT,
+                   "up_proj.weight` would be rounded again");
+    MUST(convert("in", "out", shipped("int4_group"),
+                 &(request){INCLUDE("up_proj"), .takes_any_value = true}));
+    assert_true(values_of("out", LAYER "mlp.down_proj.weight", NULL)[1] == -7);
 }
 
 TEST(the_config_describes_the_files) {
@@ -228,7 +280,9 @@ int main(void) {
               CASE(a_lone_files_stack_is_converted_if_asked),
               CASE(a_pattern_must_fit_a_tensor_or_a_tied_layer),
               CASE(fused_layers_share_a_global_scale),
-              CASE(fused_layers_keep_their_scales_only_if_those_agree),
+              CASE(fused_layers_are_rounded_again_only_if_included),
+              CASE(a_change_of_layout_leaves_unquantised_layers_alone),
+              CASE(a_change_of_layout_keeps_every_quantised_weight_or_is_refused),
               CASE(the_config_describes_the_files),
               CASE(the_configs_type_holds_the_tensors_that_are_left),
               CASE(blocks_run_along_the_inputs_of_each_expert));

@@ -1,9 +1,11 @@
 """Integer checkpoints, against the real compressed-tensors and transformers in both directions."""
 
+import contextlib
 import json
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -104,6 +106,21 @@ def test_transformers_loads_the_values_of_a_packed_model(format, tmp_path):
         torch.testing.assert_close(values_in(other), wanted, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(
+    ("model_type", "format"),
+    [("llama", "nvfp4"), ("llama", "q4_0"), case("qwen3_moe", "nvfp4", is_default=False)],
+)
+def test_a_calibrated_model_changes_its_layout_and_no_value(model_type, format, tmp_path):
+    model = tiny_models.build(model_type, **WIDE | {"num_hidden_layers": 2}).bfloat16()
+    batches = [torch.randint(model.config.vocab_size, (4, 32))]
+    fpgen.torch.quantize(model, format, calibration=batches, exclude="o_proj", progress=False)
+    model.save_pretrained(tmp_path / "packed")
+    folder = convert(tmp_path / "packed", "out", format, "--reader", "vllm")
+    assert "model.layers.0.self_attn.q_proj.weight_packed" in tensors_in(folder)
+    # NVFP4's tensor scale is stored as its reciprocal.
+    torch.testing.assert_close(values_in(folder), values_in(tmp_path / "packed"), rtol=1e-6, atol=0)
+
+
 def test_integers_get_fpgens_layout_unless_another_is_named(tmp_path):
     _, source = saved(tmp_path, "llama", **WIDE)
     for format in ("int4_group", "uint4_group", "int8_row"):
@@ -111,10 +128,33 @@ def test_integers_get_fpgens_layout_unless_another_is_named(tmp_path):
         assert config["quantization_config"]["quant_method"] == "fpgen"
 
 
+def check_ignore_list(model, folder, reference):
+    """transformers reads the list only with `dequantize=False`.
+
+    Some types' `_init_weights` then ask a packed layer for its `weight`, whoever wrote the folder,
+    so that error is passed over. The weights are compared and not the logits, since the rounding
+    of scales to bf16 can make a random router choose other experts.
+    """
+    initialize = transformers.PreTrainedModel._initialize_weights
+
+    def initialize_unless_packed(*arguments, **keywords):
+        with contextlib.suppress(AttributeError):
+            initialize(*arguments, **keywords)
+
+    lazily = transformers.CompressedTensorsConfig(dequantize=False)
+    with mock.patch.object(
+        transformers.PreTrainedModel, "_initialize_weights", initialize_unless_packed
+    ):
+        loaded = load(model, folder, quantization_config=lazily)
+    tiny_models.logits_of(loaded)
+    found, wanted = loaded.state_dict(), reference.state_dict()
+    torch.testing.assert_close({k: found[k] for k in wanted}, wanted, rtol=2**-6, atol=1e-7)
+
+
 @pytest.mark.parametrize(
     ("model_type", "variant"),
     [
-        case(name, variant, is_default=name in ("gpt2", "mixtral") and variant == 0)
+        case(name, variant, is_default=name in ("gpt2", "mixtral", "t5") and variant == 0)
         for name in tiny_models.TYPES
         for variant in range(len(tiny_models.VARIANTS[name]))
     ],
@@ -135,7 +175,9 @@ def test_each_type_loads_integers_as_the_docs_say(model_type, variant, tmp_path)
             continue
         folder = convert(source, f"out-{Path(format).stem}", format, *COMPRESSED)
         assert any(name.endswith("_packed") for name in tensors_in(folder))
-        check_loads(model, folder)
+        reference = check_loads(model, folder)
+        if format == "int8_row":
+            check_ignore_list(model, folder, reference)
     shutil.rmtree(tmp_path)
 
 
@@ -196,9 +238,9 @@ def test_what_compressed_tensors_writes_is_read_exactly(tmp_path):
 def test_compressed_tensors_reads_the_awq_layout(model_type, tmp_path):
     model, source = saved(tmp_path, model_type, dtype=torch.float16)
     format = spec(tmp_path, 4, False, "fp16", 32)
-    left = ("--exclude", "layers.1.mlp")
-    wanted = values_in(convert(source, "own", format, *left))
-    folder = convert(source, "awq", format, "--layout", "awq", *left)
+    packed = convert(source, "own", format, "--exclude", "layers.1.mlp")
+    wanted = values_in(packed)
+    folder = convert(packed, "awq", format, "--layout", "awq")
     converter = AutoAWQConverter.from_pretrained(folder)
     convert_checkpoint(folder, tmp_path / "read", converter=converter, device="cpu")
     assert_loads_as(model, tmp_path / "read", wanted)

@@ -37,8 +37,8 @@ static bool is_converted(const reader_check *check, size_t index) {
            can_load(r, check->reader, &r->model->weights[index]);
 }
 
-static bool fuses_layers(const reader_check *check) {
-    return json_is_true(json_object_get(check->abilities, "fuses_layers"));
+bool fpg_reader_fuses_layers(const char *reader) {
+    return json_is_true(json_object_get(json_object_get(fpg_readers(), reader), "fuses_layers"));
 }
 
 // Weights that the reader merges, a block's experts or fused layers, must all be converted or none.
@@ -46,8 +46,9 @@ static fpg_status check_group(reader_check *check, size_t index) {
     const fpg_weight *weights = check->request->model->weights;
     const fpg_layer *layer = &weights[index].layer;
     const fpg_phrase key = fpg_is_expert(layer->role) ? fpg_parent_of(layer->name)
-                           : fuses_layers(check)      ? fpg_fusion_key(&weights[index])
-                                                      : (fpg_phrase){{0}};
+                           : fpg_reader_fuses_layers(check->reader)
+                               ? fpg_fusion_key(&weights[index])
+                               : (fpg_phrase){{0}};
     const json_t *found = json_object_get(check->groups, key.text);
     if (!found) {
         return !*key.text ||
@@ -106,7 +107,7 @@ static fpg_status check_weight(reader_check *check, size_t index) {
     } else if (fpg_is_expert(w->layer.role) && w->entry.rank == 2) {
         check->obstacle =
             fpg_phrase_of("%s", obstacle_to_expert(check, is_converted(check, index)));
-    } else if (fuses_layers(check) && block_rows && w->rows % block_rows &&
+    } else if (fpg_reader_fuses_layers(check->reader) && block_rows && w->rows % block_rows &&
                is_converted(check, index)) {
         // This applies to every layer, since the files may hold some already fused.
         check->obstacle =
@@ -189,7 +190,6 @@ fpg_status fpg_fit_to_reader(const fpg_layout_request *r) {
     FPG_TRY(*obstacle.text ? refuse(r, reader, obstacle.text) : FPG_OK);
     for (size_t i = 0; i < r->model->count; i++) {
         const fpg_weight *w = &r->model->weights[i];
-
         if (r->choices[i] == FPG_SELECTED && !can_load(r, reader, w)) {
             r->choices[i] =
                 ends_inside_block(r->format, w) ? FPG_LEFT_PARTIAL_BLOCK : FPG_LEFT_UNLOADABLE;

@@ -7,3 +7,6 @@
 // Deselects the weights that the reader needs unquantised. If the reader would still misread the
 // folder, this refuses it and names the alternatives.
 fpg_status fpg_fit_to_reader(const fpg_layout_request *request);
+
+// Whether the reader runs the weights with one fpg_fusion_key as one GEMM.
+bool fpg_reader_fuses_layers(const char *reader);
