@@ -32,9 +32,9 @@ from tables import print_heading, print_row
 class Methods:
     def __init__(self, model: Any, ggml: Ggml) -> None:
         self.model, self.ggml = model, ggml
-        started = time.perf_counter()
+        started = time.process_time()
         self.batches = fpgen.torch.sample_calibration(model, progress=False)
-        self.sampling_seconds = time.perf_counter() - started
+        self.sampling_seconds = time.process_time() - started
 
     @functools.cached_property
     @torch.no_grad()
@@ -77,14 +77,14 @@ class Methods:
                 decoded = self.through_ggml(target, matrix, self.importance[weight.name])
                 weight.tensor.data = decoded.T if weight.is_transposed else decoded
             return model, self.ggml.bits(target), ""
-        started = time.perf_counter()
+        started = time.process_time()
         if method == "nearest":
             fpgen.torch.pack_linears(model, target)
         else:
             format, bits = (None, float(target)) if method == "bits" else (target, None)
             fpgen.torch.quantize(model, format, bits, self.batches, progress=False)
             started -= self.sampling_seconds
-        seconds = time.perf_counter() - started
+        seconds = time.process_time() - started
         size, elements = size_of(packed_layers(model))
         return model, 8 * size / elements, f"{seconds:.0f} s" if method != "nearest" else ""
 
@@ -117,7 +117,7 @@ def main() -> None:
     ]
     methods = Methods(model, Ggml(Path(library), 1))
     originals = measure(references, model)
-    print_heading("weights", "bits", "perplexity", "KL", "news: perplexity", "KL", "time")
+    print_heading("weights", "bits", "perplexity", "KL", "news: perplexity", "KL", "CPU time")
     print_row("original", "", *(c for q in originals for c in (f"{q.perplexity:.2f}", "")), "")
     for row in rows:
         method, target = row.split(":")
