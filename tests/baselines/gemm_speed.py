@@ -122,7 +122,7 @@ class Layer:
         self.bytes: int = self.b.array.nbytes + self.b.scale_words.nbytes
         self.bits = 8 * self.bytes / self.values.size
         self.theirs: list[list[int]] = []
-        self.ours: dict[int, list[ctypes.c_void_p]] = {}
+        self.ours: dict[int | None, list[ctypes.c_void_p]] = {}
         self.is_right = True
 
     def add_ggml_types(self, types: list[str]) -> None:
@@ -138,9 +138,9 @@ class Layer:
         tensor.rows, tensor.row_stride = len(floats), floats.strides[0]
         return tensor
 
-    def copies(self, activations: int) -> list[ctypes.c_void_p]:
+    def copies(self, activations: int | None, total_bytes: int) -> list[ctypes.c_void_p]:
         runtime, copies = self.fpgen.runtime, self.ours.setdefault(activations, [])
-        while len(copies) * self.bytes < ROTATED_BYTES:
+        while len(copies) * self.bytes < total_bytes:
             copies.append(ctypes.c_void_p())
             arguments = ctypes.byref(self.b), ctypes.c_void_p(activations), None
             self.fpgen.check(runtime.fpg_weights_pack(*arguments, ctypes.byref(copies[-1])))
@@ -156,7 +156,7 @@ class Layer:
         fpgen.cast(a, self.wrap(rounded))
         d, plan, info = self.wrap(y), ctypes.c_void_p(), PlanInfo(ctypes.sizeof(PlanInfo))
         terms = {"size": ctypes.sizeof(GemmArgs), "a": ctypes.pointer(a), "d": ctypes.pointer(d)}
-        runs = [GemmArgs(**terms, weights=copy) for copy in self.copies(a.format)]
+        runs = [GemmArgs(**terms, weights=copy) for copy in self.copies(a.format, ROTATED_BYTES)]
         fpgen.check(runtime.fpg_gemm_plan_create(ctypes.byref(runs[0]), None, ctypes.byref(plan)))
         self.stack.callback(runtime.fpg_gemm_plan_destroy, plan)
         runtime.fpg_gemm_plan_get_info(plan, ctypes.byref(info))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemm_speed import INT8_ACTIVATIONS, TURNS, Layer, in_turn, speedup
+from gemm_speed import INT8_ACTIVATIONS, ROTATED_BYTES, TURNS, Layer, format_of, in_turn, speedup
 from ggml import Ggml
 from library import Fpgen
 from tables import judged, print_heading, print_row
@@ -46,8 +46,19 @@ PAIRS = {
 ACTIVATIONS = {"f32": None, "bf16": "bf16", "int8": INT8_ACTIVATIONS}
 
 
+def pack_in_turns(layers: list[Layer], activations: str | None) -> None:
+    """Some memory is slower than other memory, so each side takes its share of both."""
+    fpgen = layers[0].fpgen
+    handle = format_of(fpgen, activations) if activations else fpgen.f32
+    for total_bytes in range(0, ROTATED_BYTES, layers[0].bytes):
+        for layer in layers:
+            layer.copies(handle, total_bytes)
+
+
 def measure(ours: Layer, theirs: Layer | None, rows: int, activations: str | None) -> float:
     x = np.random.default_rng(1).standard_normal((rows, ours.b.rows), np.float32)
+    if theirs:
+        pack_in_turns([ours, theirs], activations)
     gemms = ours.gemms(x, activations)
     if theirs:
         baselines = [in_turn(theirs.gemms(x, activations), 1)]
