@@ -4,8 +4,8 @@
 
 Without names, it writes every table that this machine can measure. BUILD_FOLDER holds a Release
 build with FPGEN_PYTHON. cpu_gemm and cpu_offsets need GGML_LIB, the folder of a libggml-cpu.so that
-was built for this machine. A benchmark that fails or finds a wrong result leaves its table as it
-was.
+was built for this machine. The quality tables also need NEWS_TEXT, a file that the page names. A
+benchmark that fails or finds a wrong result leaves its table as it was.
 """
 
 import os
@@ -20,16 +20,33 @@ HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs/performance.md"
 
 
+# Each model, its windows of the two texts, and its rows.
+FP4 = "nearest:nvfp4 calibrated:nvfp4"
+MX = "nearest:mxfp4 calibrated:mxfp4"
+QUALITY = {
+    "quality_135m": (
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        f"16 4 {FP4} ggml:iq4_nl bits:4.5 {MX} bits:3.5",
+    ),
+    "quality_360m": ("HuggingFaceTB/SmolLM2-360M-Instruct", f"4 4 {FP4} ggml:iq4_nl bits:4.5"),
+    "quality_gpt2": (
+        "openai-community/gpt2",
+        f"8 4 {FP4} ggml:iq4_nl ggml:q4_K bits:4.5 {MX} ggml:q3_K ggml:iq3_s bits:3.5",
+    ),
+}
+
+
 class Benchmark(NamedTuple):
     script: str
     arguments: list[str]
-    needs: str | None = None  # "a GPU" or "GGML_LIB"
+    needs: str | None = None  # "a GPU", "GGML_LIB", or "NEWS_TEXT" as well as that
     threads: int | None = None
 
 
 def benchmarks(build: Path) -> dict[str, Benchmark]:
     fpgen, lib = str(build / "bin/fpgen"), str(build / "lib")
     ggml = os.environ.get("GGML_LIB", "")
+    news = os.environ.get("NEWS_TEXT", "")
     return {
         "gpu_casts": Benchmark("command_speed.py", [fpgen, "gpu_casts"], "a GPU"),
         "gpu_gemm": Benchmark("command_speed.py", [fpgen, "gpu_gemm"], "a GPU"),
@@ -43,6 +60,10 @@ def benchmarks(build: Path) -> dict[str, Benchmark]:
         "cpu_experts": Benchmark("experts_speed.py", ["--device", "cpu"]),
         "generation": Benchmark("example_tables.py", ["generate", "--turns", "5"]),
         "perplexity": Benchmark("example_tables.py", ["perplexity"]),
+        **{
+            table: Benchmark("model_quality.py", [ggml, model, news, *rest.split()], "NEWS_TEXT", 1)
+            for table, (model, rest) in QUALITY.items()
+        },
         "convert": Benchmark("convert_speed.py", [fpgen, tempfile.gettempdir()]),
         "python": Benchmark("python_speed.py", []),
     }
@@ -89,6 +110,7 @@ def main() -> None:
         sys.exit(f"The tables are: {' '.join(known)}")
     cpu, gpu = machines(build)
     has = {None: True, "a GPU": bool(gpu), "GGML_LIB": "GGML_LIB" in os.environ}
+    has["NEWS_TEXT"] = has["GGML_LIB"] and "NEWS_TEXT" in os.environ
     for name in names or known:
         benchmark = known[name]
         if not has[benchmark.needs]:
@@ -98,6 +120,7 @@ def main() -> None:
         if benchmark.threads:
             threads = str(benchmark.threads)
             settings |= {"FPGEN_THREADS": threads, "OPENBLAS_NUM_THREADS": threads}
+            settings["OMP_NUM_THREADS"] = threads
         command = [sys.executable, str(HERE / benchmark.script), *benchmark.arguments]
         machine = gpu if gpu and benchmark.needs == "a GPU" else cpu
         replace_table(name, output_of(command, **settings), machine)
