@@ -20,12 +20,14 @@ typedef struct {
     double magnitude; // the sum of the terms' magnitudes
     double peak;      // a bound on the accumulator; past FLT_MAX, the element is not checked
     double lost;      // a bound on the error from operands that underflow f32
+    double unscaled;  // `magnitude`, without the scales that wait for the epilogue
 } exact_sum;
 
 typedef struct {
     double value;
     double magnitude; // with a zero point or an offset, that of both parts, which may cancel
     double lost;      // how far the operand may move if a kernel dequantises it to f32 first
+    double unscaled;  // `magnitude`, without a scale that waits for the epilogue
 } operand;
 
 static double element(const fpg_test_tensor *owned, int64_t batch, int64_t row, int64_t column) {
@@ -51,17 +53,20 @@ static operand operand_at(const fpg_test_tensor *owned, int64_t batch, int64_t r
     const double scale = joined(t, fpg_reference_block_scale(t, batch, row, column));
     const double product = code * scale;
     if (!fpg_offset_of(t->format)) {
-        return (operand){product, fabs(product), lost_in_f32(product)};
+        const bool waits = fpg_default_scale_place(t->format, !t->transposed) == FPG_AT_EPILOGUE;
+        return (operand){product, fabs(product), lost_in_f32(product),
+                         fabs(waits ? code : product)};
     }
     const double offset = fpg_reference_block_offset(t, batch, row, column);
     if (t->format->rule.is_zero_point) {
         const double value = (code - offset) * scale;
-        return (operand){value, fabs(product) + fabs(offset * scale),
-                         lost_in_f32(value) + lost_in_f32(offset * scale)};
+        const double parts = fabs(product) + fabs(offset * scale);
+        return (operand){value, parts, lost_in_f32(value) + lost_in_f32(offset * scale), parts};
     }
     const double added = joined(t, offset);
-    return (operand){(fabs(product) <= FLT_MAX ? (float)product : product) + added,
-                     fabs(product) + fabs(added), lost_in_f32(product)};
+    const double parts = fabs(product) + fabs(added);
+    return (operand){(fabs(product) <= FLT_MAX ? (float)product : product) + added, parts,
+                     lost_in_f32(product), parts};
 }
 
 static double scale_of(const fpg_test_tensor *owned) {
@@ -121,6 +126,7 @@ static exact_sum exact_element(const fpg_gemm_case *p, row_cache operands[2], in
     exact_sum sum = {0};
     for (int64_t k = 0; k < p->a.tensor.columns; k++) {
         add(&sum, a[k].value * b[k].value, a[k].magnitude * b[k].magnitude);
+        sum.unscaled += a[k].unscaled * b[k].unscaled;
         allow_for_decoding(&sum, &a[k], &b[k]);
         allow_for_decoding(&sum, &b[k], &a[k]);
     }
@@ -171,6 +177,21 @@ static bool may_round_to(const fpg_reference *d, interval range, uint32_t random
     return (isnan(low) || got >= low) && (isnan(high) || got <= high);
 }
 
+// A scale for all of K waits for the epilogue, so the accumulator may overflow although the exact
+// result is a float. D must then show that: a wrong finite sum is still a fault.
+static bool shows_overflow(const fpg_gemm_case *p, const fpg_reference *d, const exact_sum *sum,
+                           uint32_t random, double got) {
+    static const double overflows[] = {INFINITY, -INFINITY, NAN};
+    const bool may_overflow = isfinite(sum->value) && sum->unscaled > FLT_MAX;
+    for (size_t i = 0; may_overflow && i < FPG_COUNT(overflows); i++) {
+        const interval range = activated(p->options.activation, overflows[i], 0);
+        if (may_round_to(d, under_scale(range, p->d.tensor.scale), random, got)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 // Updates the interval in which amax may lie. Once amax is NaN, it stays NaN.
 static void update_amax(interval *amax, interval range) {
     if (isnan(amax->low) || isnan(range.low)) {
@@ -216,7 +237,8 @@ static bool check_elements(const fpg_gemm_case *p, row_cache operands[2], double
         const uint32_t random = fpg_reference_random(p->seed, p->offset + (uint64_t)index);
         update_amax(&amax, range);
         if (sum.peak + slack <= FLT_MAX &&
-            !may_round_to(&reference, under_scale(range, d->scale), random, got) && wrong++ == 0) {
+            !may_round_to(&reference, under_scale(range, d->scale), random, got) &&
+            !shows_overflow(p, &reference, &sum, random, got) && wrong++ == 0) {
             snprintf(fault, bytes,
                      "D[%" PRId64 "][%" PRId64 "][%" PRId64
                      "] is %.9g, for an exact %.9g and a bound of %.3g",

@@ -1,5 +1,5 @@
 // Tests GEMMs on the CPU in which M or N is small.
-#include "support/gemm.h"
+#include "runtime/api/gemm/extremes.h"
 
 enum {
     SMALL_SIDE = 16,
@@ -50,20 +50,55 @@ TEST(many_lines_keep_their_scales) {
     check_weights(shipped("int8_row"), shipped("fp8_row"), (gemm_shape){1, 3, 1030, 40}, 1);
 }
 
-// A scale for a whole row waits for the epilogue, and until then the accumulator overflows as f32
-// does. A random table's values are drawn from all of its range.
-static bool may_overflow(const fpg_format *weights, const fpg_format *other, double k) {
-    return fpg_is_scaled(weights) && !weights->rule.block_columns && other->description.lookup &&
-           fpg_max_value(&fpg_element_of(weights)->description) *
-                   fpg_max_value(&other->description) * k >
-               0x1p128;
+// 64 products of 2^exponent and 64, under scales of 2^-20.
+static fpg_gemm_case huge_products(const char *weights, int exponent) {
+    uint64_t state = 1;
+    const gemm_signature r = {shipped("bf16"), shipped(weights), fpg_f32(),
+                              .transpositions = TRANSPOSE_B};
+    const fpg_gemm_case p =
+        make_gemm_case(&r, (gemm_shape){1, 1, 21, 64}, DENSE, FPG_ROUTE_AUTO, &state);
+    set_equal_elements(&p.a, ldexp(1, exponent));
+    set_equal_elements(&p.b, 64);
+    set_equal_scales(&p.b, -20);
+    assert_gemm_right(&p);
+    return p;
+}
+
+// The limit in docs/scaled-formats.md: without its row's scale, the sum must be a float too.
+TEST(a_row_scale_cannot_undo_an_overflow_but_a_block_scale_can) {
+    const struct {
+        const char *weights;
+        int exponent;
+        double result;
+    } cases[] = {{"int8_row", 115, 0x1p107}, {"int8_row", 116, INFINITY}, {"q8_0", 127, 0x1p119}};
+    for (size_t i = 0; i < FPG_COUNT(cases); i++) {
+        const fpg_gemm_case p = huge_products(cases[i].weights, cases[i].exponent);
+        assert_true(value_at(&p.d, 0, 0) == cases[i].result);
+        fpg_free_gemm_case(&p);
+    }
+}
+
+static bool accepts(const fpg_gemm_case *p, double result) {
+    char fault[256];
+    set_value(&p->d, 0, 0, result);
+    return fpg_is_gemm_right(p, 0x1p-16, INT64_MAX, fault, sizeof fault);
+}
+
+TEST(the_reference_excuses_only_that_overflow) {
+    const fpg_gemm_case within = huge_products("int8_row", 115);
+    const fpg_gemm_case beyond = huge_products("int8_row", 116);
+    const fpg_gemm_case blocks = huge_products("q8_0", 127);
+    assert_true(accepts(&beyond, 0x1p108) && accepts(&beyond, NAN) && !accepts(&beyond, 0x1p107));
+    assert_false(accepts(&within, INFINITY) || accepts(&blocks, INFINITY));
+    fpg_free_gemm_case(&within);
+    fpg_free_gemm_case(&beyond);
+    fpg_free_gemm_case(&blocks);
 }
 
 TEST(random_formats) {
     for (uint64_t seed = 0; seed < 40; seed++) {
-        const fpg_format *weights = seed % 4 ? random_scaled(seed) : random_element(seed);
-        const fpg_format *other = seed % 3 ? random_element(seed + 1) : random_scaled(seed + 100);
-        check_weights(weights, may_overflow(weights, other, 270) ? shipped("bf16") : other,
+        check_weights(seed % 4 ? random_scaled(seed) : random_element(seed),
+                      seed % 3 ? random_element(seed + 1) : random_scaled(seed + 100),
                       (gemm_shape){1, 1 + (int64_t)seed % 5, 21, 270}, seed);
     }
 }
@@ -117,7 +152,9 @@ TEST(fewer_rows_never_need_more_workspace) {
 
 int main(void) {
     RUN_TESTS(CASE(every_shipped_format_as_weights), CASE(long_lines_keep_their_scales),
-              CASE(many_lines_keep_their_scales), CASE(random_formats),
+              CASE(many_lines_keep_their_scales),
+              CASE(a_row_scale_cannot_undo_an_overflow_but_a_block_scale_can),
+              CASE(the_reference_excuses_only_that_overflow), CASE(random_formats),
               CASE(the_route_is_reported_and_can_be_declined),
               CASE(fewer_rows_never_need_more_workspace));
 }
