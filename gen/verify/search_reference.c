@@ -35,8 +35,9 @@ static grid grid_for(const fpg_scaling *s) {
     const double wanted = fmax(binades * 0x1p23 / (s->offset ? 8 : 16), 1);
     const double ulp = exp2(24 - fmin(fpg_span_of(&s->scale->description).precision, 24));
     const double step = fmax(wanted, ulp);
+    const double depth = fmax(floor(log2(sqrt(length))) + 1 - bits, 3);
     const double above = s->offset ? 2 : element->kind == FPG_FORMAT_FLOAT ? 12 : 8;
-    return (grid){(int64_t)step, (int)ceil((s->offset ? 6 : 12) * wanted / step),
+    return (grid){(int64_t)step, (int)ceil((s->offset ? 2 : 4) * depth * wanted / step),
                   (int)ceil(above * wanted / step),
                   s->offset ? 3 : (int)fmin(ilogb(step / ulp), 3)};
 }

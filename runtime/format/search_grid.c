@@ -20,14 +20,25 @@ static int resolution_of(const fpg_description *element) {
     return element->kind == FPG_FORMAT_FLOAT ? element->mantissa_bits + 2 : fpg_width(element);
 }
 
+// The log2 of a block's length. For a row or a whole matrix, it is that of a typical one.
+static int length_bits_of(const fpg_rule *rule) {
+    const double length = (double)rule->block_rows * rule->block_columns;
+    return length > 0 ? ilogb(length) : rule->block_rows ? 12 : 20;
+}
+
 // The log2 of the grid's step, in a float's bits. Clipping pays the more, the fewer bits an element
 // has and the longer a block is, so the grid is wider then.
 static int step_bits_for(const fpg_description *element, const fpg_rule *rule) {
     const int bits = resolution_of(element);
-    const double length = (double)rule->block_rows * rule->block_columns;
-    const int length_bits = length > 0 ? ilogb(length) : rule->block_rows ? 12 : 20;
-    const int binades = smaller(larger(smaller(3 - bits, 1), length_bits - 2 * bits), 2);
+    const int binades = smaller(larger(smaller(3 - bits, 1), length_bits_of(rule) - 2 * bits), 2);
     return larger(BINADE_BITS - 4 + binades + rule->has_offset, 0);
+}
+
+// How many such steps the grid goes down. The widest steps take it down 3 binades, or more in a
+// long block: n values outweigh an outlier that is up to sqrt(n) times their size.
+static int steps_below(const fpg_description *element, const fpg_rule *rule) {
+    const int binades = length_bits_of(rule) / 2 + 1 - resolution_of(element);
+    return (rule->has_offset ? 2 : 4) * larger(binades, 3);
 }
 
 // Signs differ if the element is lopsided. An offset makes up for that, except inside a table.
@@ -52,7 +63,7 @@ void fpg_derive_search(const fpg_scaled_parts *parts, fpg_rule *rule) {
     const int wanted_bits = step_bits_for(element, rule);
     const int ulp_bits = larger(BINADE_BITS + 1 - fpg_span_of(parts->scale).precision, 0);
     const int step_bits = larger(wanted_bits, ulp_bits);
-    const double below = rule->has_offset ? 6 : 12;
+    const double below = steps_below(element, rule);
     const double above = rule->has_offset ? 2 : element->kind == FPG_FORMAT_FLOAT ? 12 : 8;
     const int rounds = rule->has_offset ? MAX_ROUNDS : smaller(step_bits - ulp_bits, MAX_ROUNDS);
     rule->grid_step = 1u << step_bits;

@@ -57,6 +57,13 @@ static const fpg_format *in_blocks(const fpg_format *element, const char *scale,
         .element = element, .scale = shipped(scale), .block_rows = 1, .block_columns = length});
 }
 
+static const fpg_format *binary(void) {
+    const fpg_table_spec signs = {sizeof signs, "signs", (const float[]){-1, 1}, 2};
+    const fpg_format *format = NULL;
+    MUST(fpg_table_format(&signs, &format));
+    return format;
+}
+
 TEST(search_finds_the_scale_that_fits_exactly) {
     const fpg_cast_options search = {.size = sizeof search, .scale_rule = FPG_SCALE_SEARCH};
     float fives[] = {5, -3.75f, 2.5f, 1.25f, 0.625f}; // 1.25 x (4, -3, 2, 1, 0.5); amax gives 5 / 6
@@ -224,17 +231,29 @@ TEST(a_ternary_scale_is_the_mean_magnitude) {
 // For a Gaussian, integration gives 5.79 dB for ternary, and 1 - 2 / pi, or 4.40 dB, for binary.
 TEST(mean_suits_any_element) {
     static const char *const names[] = {"int4", "int8", "e2m1", "e4m3"};
-    const fpg_table_spec signs = {sizeof signs, "signs", (const float[]){-1, 1}, 2};
-    const fpg_format *binary = NULL;
-    MUST(fpg_table_format(&signs, &binary));
     fill_gaussian(values, COUNT, 7);
     assert_true(fabs(decibels(shipped("ternary"), 0, NULL, NULL) - 5.79) < 0.15);
-    assert_true(fabs(decibels(in_blocks(binary, "fp16", 256), FPG_SCALE_MEAN, NULL, NULL) - 4.40) <
-                0.15);
+    assert_true(
+        fabs(decibels(in_blocks(binary(), "fp16", 256), FPG_SCALE_MEAN, NULL, NULL) - 4.40) < 0.15);
     for (size_t i = 0; i < 2 * FPG_COUNT(names); i++) {
         const fpg_format *format = in_blocks(shipped(names[i / 2]), i % 2 ? "e8m0" : "fp16", 256);
         report_unless(decibels(format, FPG_SCALE_MEAN, NULL, NULL) >
                       decibels(format, i % 2 ? FPG_SCALE_ROUND_UP : 0, NULL, NULL) - 0.5);
+    }
+}
+
+// The best scale is then far below the usual rule's.
+TEST(search_clips_the_outlier_of_a_long_block_as_well_as_mean_does) {
+    const fpg_format *const elements[] = {binary(), fpg_element_of(shipped("ternary"))};
+    fill_gaussian(values, COUNT, 9);
+    values[5] = 35;
+    for (size_t i = 0; i < 2 * FPG_COUNT(elements); i++) {
+        const fpg_format *format = scaled_of((fpg_scaled_spec){.element = elements[i / 2],
+                                                               .scale = shipped("fp16"),
+                                                               .block_rows = i % 2 ? FPG_WHOLE : 1,
+                                                               .block_columns = FPG_WHOLE});
+        report_unless(decibels(format, FPG_SCALE_SEARCH, NULL, NULL) >
+                      decibels(format, FPG_SCALE_MEAN, NULL, NULL) - 0.01);
     }
 }
 
@@ -326,6 +345,7 @@ int main(void) {
               CASE(search_is_never_worse_than_the_usual_rule),
               CASE(only_the_ratios_of_importances_matter),
               CASE(a_ternary_scale_is_the_mean_magnitude), CASE(mean_suits_any_element),
+              CASE(search_clips_the_outlier_of_a_long_block_as_well_as_mean_does),
               CASE(neither_order_nor_threads_change_a_scale),
               CASE(a_rule_that_does_not_suit_is_refused), CASE(bad_importances_are_refused));
 }
