@@ -527,7 +527,9 @@ typedef struct fpg_gemm_plan_info {
     size_t workspace_bytes; /* the workspace that every run needs */
     fpg_route route;        /* the route of the largest GEMM */
     /* Before D's scale and rounding, a result differs from the exact one by at most error_bound x
-     * (|alpha| sum |a||b| + |beta c| + |bias|). */
+     * (|alpha| sum |a||b| + |beta c| + |bias|). With an offset, a value's magnitude counts as
+     * |element x scale| + |offset|, and with a zero point as (|element| + |zero point|) x |scale|.
+     */
     double error_bound;
     const char *reason; /* explains the route to a person; valid as long as the plan */
 } fpg_gemm_plan_info;
