@@ -83,6 +83,10 @@ foreach(arguments IN ITEMS
     separate_arguments(arguments)
     add_tests(batch_invariant.c ${arguments} ON emulator gpu TIER long)
 endforeach()
+foreach(arguments IN ITEMS "wgmma bf16 q4_1 prepacked" "mma bf16 q4_1 prepacked" "mma uint4_group q4_1")
+    separate_arguments(arguments)
+    add_tests(batch_invariant.c ${arguments} ON emulator TIER long)
+endforeach()
 add_tests(batch_invariant.c random 12 ON emulator emulator_86 TIER long)
 
 # Each kind of default route: prepacked weights, groups, hardware types, converted copies, and every

@@ -59,7 +59,7 @@ static void copy_row(const fpg_tensor *from, int64_t from_row, const fpg_tensor 
         const fpg_scales *x = &from->scales, *y = &to->scales;
         memcpy((uint8_t *)y->data + row * y->row_stride + block * y->column_stride,
                (uint8_t *)x->data + from_row * x->row_stride + block * x->column_stride,
-               (size_t)fpg_scale_word_bytes(to->format));
+               (size_t)fpg_scale_entry_bytes(to->format));
     }
 }
 
