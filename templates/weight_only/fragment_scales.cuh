@@ -99,7 +99,8 @@ public:
             fpg_byte_perm(words_.regs[group / 2], 0, group % 2 ? 0x4342 : 0x4140);
         constexpr fpg_codec f = Scale::codec();
         constexpr uint32_t signs = is_signed ? (f.magnitude_mask + 1) * ops::splat : 0;
-        const uint32_t fields = (codes & ~signs) << (ops::mantissa_bits - f.mantissa_bits) |
+        constexpr uint32_t magnitudes = is_signed ? f.magnitude_mask * ops::splat : ~0u;
+        const uint32_t fields = (codes & magnitudes) << (ops::mantissa_bits - f.mantissa_bits) |
                                 (codes & signs) << (15 - f.magnitude_bits);
         constexpr uint32_t binade = ops::splat << ops::mantissa_bits;
         if constexpr (has_only_normals) {

@@ -203,6 +203,19 @@ TEST(zero_points_are_subtracted_only_where_that_is_exact) {
     }
 }
 
+// A signed scale or a search puts the most negative code in nearly every block.
+TEST(no_code_that_an_int_rounds_to_needs_fixups) {
+    for (int i = 4 * 2; i < 4 * (FPG_MAX_PREPACKED_BITS + 1); i++) {
+        const int bits = i / 4;
+        const bool is_unsigned = i / 2 % 2;
+        const fpg_prepack_layout prepack =
+            packing_of(i % 2 ? "fp16" : "bf16", int_of(bits, 0, is_unsigned));
+        fpg_prepack_params params = {0};
+        assert_true(prepack.width || bits > 8);
+        assert_false(prepack.width && fpg_find_fixups(&prepack, params.fixup_codes));
+    }
+}
+
 TEST(an_evenly_spaced_table_is_an_integer) {
     assert_true(packing_of("bf16", shipped("q4_0")).is_integer);
     assert_true(packing_of("int8_row", shipped("q4_0")).is_integer);
@@ -214,5 +227,6 @@ int main(void) {
               CASE(scales_are_folded_only_where_that_is_exact),
               CASE(shipped_formats_get_the_expected_layouts),
               CASE(zero_points_are_subtracted_only_where_that_is_exact),
+              CASE(no_code_that_an_int_rounds_to_needs_fixups),
               CASE(an_evenly_spaced_table_is_an_integer));
 }

@@ -199,6 +199,42 @@ TEST(offsets_and_zero_points) {
     }
 }
 
+// Under short blocks, the widest tables and ints that `quantize` fits take the most registers.
+TEST(fitted_formats) {
+    static const struct {
+        const char *a;
+        bool is_table;
+        fpg_gemm_kernel_id kernel_id;
+        int rows;
+    } cases[] = {{"bf16", true, FPG_GEMM_WEIGHT_ONLY_MMA, 16},
+                 {"bf16", true, FPG_GEMM_WEIGHT_ONLY_MMA, 64},
+                 {"bf16", true, FPG_GEMM_WEIGHT_ONLY_WGMMA, 128},
+                 {"fp16", true, FPG_GEMM_WEIGHT_ONLY_WGMMA, 256},
+                 {"bf16", false, FPG_GEMM_WEIGHT_ONLY_MMA, 64},
+                 {"bf16", false, FPG_GEMM_WEIGHT_ONLY_WGMMA, 128}};
+    skip_unless(has_mma());
+    float values[32];
+    for (int i = 0; i < 32; i++) {
+        values[i] = (float)(7 * i - 113);
+    }
+    const fpg_format *table = NULL, *bf16 = shipped("bf16");
+    MUST(fpg_table_format(&(fpg_table_spec){sizeof(fpg_table_spec), "table", values, 32}, &table));
+    for (size_t i = 0; i < FPG_COUNT(cases); i++) {
+        const fpg_format *b =
+            scaled_of((fpg_scaled_spec){.element = cases[i].is_table ? table : shipped("int8"),
+                                        .scale = shipped("e4m3"),
+                                        .block_rows = 1,
+                                        .block_columns = 16,
+                                        .tensor_scale = true,
+                                        .signed_scale = true});
+        fpg_gemm_call call =
+            call_of((fpg_gemm_formats){shipped(cases[i].a), b, bf16, NULL, bf16}, TRANSPOSE_B);
+        call.is_gpu_prepacked = true;
+        compile_configs(&call, FPG_KERNEL_BIT(cases[i].kernel_id),
+                        (fpg_forced_config){.tile_rows = cases[i].rows});
+    }
+}
+
 TEST(grouped_gemms) {
     skip_unless(has_mma());
     const fpg_format *bf16 = shipped("bf16");
@@ -273,7 +309,7 @@ int main(int argc, char **argv) {
     read_arguments(argc, argv);
     if (has_count) {
         RUN_TESTS(CASE(random_formats), CASE(tall_tiles_of_the_weight_only_wgmma_kernel),
-                  CASE(offsets_and_zero_points));
+                  CASE(offsets_and_zero_points), CASE(fitted_formats));
     }
     RUN_TESTS(CASE(gemms_and_epilogues), CASE(mma_types_of_8_bits), CASE(prepacked_weights),
               CASE(random_formats), CASE(the_test_of_primitives), CASE(grouped_gemms),

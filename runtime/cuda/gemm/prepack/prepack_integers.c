@@ -52,14 +52,15 @@ static bool lay_out_bytes(progression p, fpg_prepack_layout *prepack) {
     return true;
 }
 
-// A signed int of the widest kind is left to its sign and magnitude, which can fold scales.
+// A symmetric int of the widest kind is left to its sign and magnitude. Those cannot hold the most
+// negative code, which any other int's weights would have, and which would then need fix-ups.
 static bool lay_out_halves(const fpg_description *d, progression p, fpg_prepack_layout *prepack) {
     const fpg_description *type = &prepack->mma.b.mma_format->description;
     const fpg_format *scaled = prepack->mma.b.scaled;
     const int bits = type->mantissa_bits;
     const bool has_magic = fpg_width(d) <= bits;
     const bool is_widest =
-        fpg_width(d) == bits + 1 && (!p.flip || (scaled && scaled->rule.is_zero_point));
+        fpg_width(d) == bits + 1 && (!d->is_symmetric || (scaled && scaled->rule.is_zero_point));
     const double excess = (has_magic ? 1 << bits : 0) - p.first;
     if (!(has_magic || is_widest) || fabs(excess) > 2 << bits ||
         abs(p.step_exponent) > FPG_MODERATE_EXPONENT) {

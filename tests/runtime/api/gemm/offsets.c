@@ -28,6 +28,23 @@ static uint64_t random_count;
 #define SIGNED_FP8 SCALED("element: e4m3, scale: fp32, signed_scale: true, block: 128")
 #define SHORT_BLOCKS SCALED("element: int4, offset: bf16, scale: bf16, block: 5")
 
+// The kinds that `fpgen.torch.quantize` chooses for a number of bits.
+#define FITTED(element, scale, block)                                                        \
+    SCALED("element: " element ", scale: " scale ", block: " #block ", signed_scale: true, " \
+           "tensor_scale: true")
+#define FITTED_ROW(element) \
+    SCALED("element: " element ", scale: bf16, block: row, signed_scale: true")
+#define E3M4 "{exponent_bits: 3, mantissa_bits: 4, nan: all_ones}"
+#define INT(bits) "{kind: int, bits: " #bits "}"
+#define TABLE3 "{kind: table, values: [-128, -83, -47, -15, 1, 29, 63, 107]}"
+#define TABLE4                                                                                    \
+    "{kind: table, values: [-127, -101, -81, -63, -47, -33, -19, -7, 5, 17, 31, 45, 61, 77, 95, " \
+    "119]}"
+#define TABLE5                                                                                    \
+    "{kind: table, values: [-127, -113, -101, -91, -81, -71, -63, -55, -47, -39, -33, -25, -19, " \
+    "-13, "                                                                                       \
+    "-7, 0, 5, 11, 17, 23, 31, 37, 45, 53, 61, 69, 77, 85, 95, 105, 115, 125]}"
+
 typedef enum {
     WEIGHT_MMA,
     WEIGHT_WGMMA,
@@ -162,13 +179,17 @@ static void for_each_row(const row *rows, size_t usual, size_t all, void (*check
 }
 
 // Otherwise a test of the fast decoding could pass through the slow one.
+static void report_fixups(const fpg_gemm_case *p) {
+    fpg_planned_case planned;
+    MUST(fpg_plan_gemm_case(p, test_device(), &planned));
+    report_unless(planned.weights->is_gpu_prepacked && !planned.weights->needs_fixups);
+    fpg_release_planned_case(&planned);
+}
+
 static void check_without_fixups(const row *r) {
     const gemm_signature signature = signature_of(r);
     const fpg_gemm_case p = case_of(r, &signature, (gemm_shape){1, 1, 70, 200}, DENSE);
-    fpg_planned_case planned;
-    MUST(fpg_plan_gemm_case(&p, test_device(), &planned));
-    report_unless(planned.weights->is_gpu_prepacked && !planned.weights->needs_fixups);
-    fpg_release_planned_case(&planned);
+    report_fixups(&p);
     fpg_free_gemm_case(&p);
     check_both_shapes(r, &signature);
 }
@@ -211,6 +232,34 @@ TEST(prepacked_weights) {
         {"bf16", "ternary", WEIGHT_WGMMA, .rows = 32},
     };
     for_each_row(rows, 8, FPG_COUNT(rows), check_without_fixups);
+}
+
+// A scale of one byte takes every finite code. A column keeps to one magnitude, so that the error
+// bound of a large scale cannot hide a small one.
+static void check_every_scale(const row *r) {
+    const gemm_signature signature = signature_of(r);
+    const fpg_gemm_case p = case_of(r, &signature, (gemm_shape){1, 5, 127, 300}, DENSE);
+    const int64_t blocks = fpg_scale_entry_bytes(signature.b) == 1 ? p.b.tensor.scales.columns : 0;
+    for (int64_t i = 0; i < 127 * blocks; i++) {
+        *entry_of(&p.b, 0, i % 127, i / 127) = (uint8_t)(i % 127 | i % 2 << 7);
+    }
+    report_fixups(&p);
+    assert_gemm_right(&p);
+    fpg_free_gemm_case(&p);
+}
+
+TEST(fitted_formats) {
+    static const row rows[] = {
+        {"bf16", FITTED(INT(8), E3M4, 32), WEIGHT_MMA, .rows = 8},
+        {"fp16", FITTED(TABLE5, "e4m3", 16), WEIGHT_WGMMA, .rows = 32},
+        {"bf16", FITTED(TABLE3, E3M4, 16), WEIGHT_WGMMA, .rows = 64},
+        {"bf16", FITTED(TABLE4, "e4m3", 64), WEIGHT_MMA, .rows = 16},
+        {"fp16", FITTED(INT(6), E3M4, 128), WEIGHT_MMA, .rows = 32},
+        {"bf16", FITTED(INT(7), "e4m3", 128), WEIGHT_WGMMA, .rows = 128},
+        {"bf16", FITTED_ROW(INT(8)), WEIGHT_WGMMA, .rows = 32},
+        {"bf16", FITTED_ROW(TABLE5), WEIGHT_MMA, .rows = 8},
+    };
+    for_each_row(rows, 2, FPG_COUNT(rows), check_every_scale);
 }
 
 TEST(plain_operands) {
@@ -362,7 +411,7 @@ TEST(random_formats) {
 int main(int argc, char **argv) {
     random_count = argc > 1 ? strtoull(argv[1], NULL, 10) : 0;
     architecture = test_architecture();
-    RUN_TESTS(CASE(prepacked_weights), CASE(plain_operands),
+    RUN_TESTS(CASE(prepacked_weights), CASE(fitted_formats), CASE(plain_operands),
               CASE(an_inf_stays_inf_and_no_sum_overflows), CASE(extreme_scales_and_offsets),
               CASE(groups), CASE(random_formats));
 }
