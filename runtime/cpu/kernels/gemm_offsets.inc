@@ -55,9 +55,10 @@ FPG_INLINE void add_offsets_to_micropanel(size_t rows, const fpg_k_block_params 
 
 static void add_offsets(const fpg_k_block_params *gemm, size_t rows) {
     UNROLLED for (size_t count = 1; count <= FPG_MR; count++) {
-        _Pragma("GCC unroll 1") for (size_t column = 0; count == rows && column < FPG_PANEL;
-                                     column += NR) {
-            add_offsets_to_micropanel(count, gemm, column);
+        if (count == rows) {
+            _Pragma("GCC unroll 1") for (size_t column = 0; column < FPG_PANEL; column += NR) {
+                add_offsets_to_micropanel(count, gemm, column);
+            }
         }
     }
 }
