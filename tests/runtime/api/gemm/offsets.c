@@ -353,6 +353,44 @@ TEST(extreme_scales_and_offsets) {
     for_each_row(rows, 2, FPG_COUNT(rows), check_extreme_entries);
 }
 
+// The error bound is tightest at a small K. One operand at a time has extreme values, or NaN and
+// Inf.
+static void check_patches(const row *r) {
+    static const int64_t lengths[] = {1, 3, 33, 173};
+    const gemm_signature signature = signature_of(r);
+    for (uint64_t i = 0; i < 5 * FPG_COUNT(lengths); i++) {
+        const gemm_shape shape = {2, 12, 24, lengths[i / 5]};
+        const uint64_t kind = i % 5;
+        fpg_gemm_case p = case_of(r, &signature, shape, i % 3 ? DENSE : AWKWARD);
+        if (kind > 0) {
+            MUST(fpg_fill_patches(kind < 3 ? &p.a : &p.b, kind % 2 ? FPG_EXTREME : FPG_NOT_FINITE,
+                                  i));
+        }
+        p.forced.splits = shape.k > 128 && p.forced.kernels ? 2 : 0;
+        p.forced.kernels |=
+            r->path == WEIGHT_WGMMA ? FPG_KERNEL_BIT(FPG_GEMM_WEIGHT_ONLY_FIXUPS) : 0;
+        assert_gemm_right(&p);
+        fpg_free_gemm_case(&p);
+    }
+}
+
+TEST(short_sums_of_extreme_values) {
+    static const row rows[] = {
+        {"bf16", "q4_1", WEIGHT_MMA, .rows = 16},
+        {"bf16", "q4_1", WEIGHT_WGMMA, .rows = 64},
+        {"bf16", TABLE_OFFSET, WEIGHT_MMA, .rows = 32},
+        {"bf16", FLOAT_ZERO, WEIGHT_MMA, .rows = 16},
+        {"bf16", FITTED(INT(8), E3M4, 32), WEIGHT_MMA, .rows = 8},
+        {"bf16", "int8", .path = UNPACKED},
+        {"q4_1", "q4_1", DENSE_MMA, .rows = 32},
+        {"q4_1", "bf16", DENSE_MMA, .rows = 128},
+        {"bf16", "uint4_group", DENSE_MMA, .rows = 32},
+        {"bf16", "uint4_group", DENSE_WGMMA, .rows = 128},
+        {"fp8_row", UINT8_ROW, .path = VENDOR},
+    };
+    for_each_row(rows, 1, FPG_COUNT(rows), check_patches);
+}
+
 // This is the self-check's GEMM. Each group has its own B and tensor scale.
 static void check_exact_groups(const row *r) {
     const gemm_signature signature = signature_of(r);
@@ -413,5 +451,5 @@ int main(int argc, char **argv) {
     architecture = test_architecture();
     RUN_TESTS(CASE(prepacked_weights), CASE(fitted_formats), CASE(plain_operands),
               CASE(an_inf_stays_inf_and_no_sum_overflows), CASE(extreme_scales_and_offsets),
-              CASE(groups), CASE(random_formats));
+              CASE(short_sums_of_extreme_values), CASE(groups), CASE(random_formats));
 }
