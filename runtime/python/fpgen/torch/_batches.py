@@ -56,6 +56,47 @@ def _for_model(batch: Batch, model: torch.nn.Module) -> Batch:
     return Batch(*map_instances(torch.Tensor, moved, arguments))
 
 
+def _with_batch_axis(batch: Batch) -> Batch:
+    """A lone sequence of tokens becomes a batch of one."""
+    tokens = batch.kwargs.get("input_ids")
+    if not isinstance(tokens, torch.Tensor) or tokens.ndim != 1:
+        return batch
+    return Batch(*map_instances(torch.Tensor, lambda tensor: tensor[None], tuple(batch)))
+
+
+def _without_labels(batch: Batch, number: int) -> Batch:
+    """Reads a tuple for a model of transformers, where labels would land on some other argument."""
+    (main, first), *others = batch.kwargs.items()
+    kept = {main: first}
+    for name, item in others:
+        if not isinstance(item, torch.Tensor) or name == "labels" or item.ndim == 1:
+            continue
+        is_mask = item.shape == first.shape[:2] and ((item == 0) | (item == 1)).all()
+        if name != "attention_mask" or not is_mask:
+            raise TypeError(
+                f"calibration batch {number} is a tuple, and one of its items would be taken for "
+                f'`{name}`; name the items in a dict, such as {{"{main}": ..., "labels": ...}}'
+            )
+        kept[name] = item
+    return Batch((), kept)
+
+
+def _takes_use_cache(forward: inspect.Signature) -> bool:
+    """Some models of transformers take it among their `**kwargs`."""
+    kinds = {parameter.kind for parameter in forward.parameters.values()}
+    passes_it_on = "cache" in forward.parameters and inspect.Parameter.VAR_KEYWORD in kinds
+    return "use_cache" in forward.parameters or passes_it_on
+
+
+def _for_transformers(batch: Batch, given: Any, forward: inspect.Signature, number: int) -> Batch:
+    batch = _with_batch_axis(batch)
+    if batch.kwargs and isinstance(given, list | tuple) and not isinstance(given[0], Mapping):
+        batch = _without_labels(batch, number)
+    if _takes_use_cache(forward):
+        batch.kwargs["use_cache"] = False  # it would keep every layer's keys and values
+    return batch
+
+
 def _is_for_decoder(name: str, is_encoder_decoder: bool) -> bool:
     return name.startswith(("decoder_", "tgt")) or (name == "labels" and is_encoder_decoder)
 
@@ -136,13 +177,14 @@ def _each_batch(model: torch.nn.Module, calibration: Iterable[Any]) -> Iterable[
     is_pretrained = model in pretrained_models(model)[:1]
     for number, given in enumerate(calibration):
         batch = _for_model(_as_batch(given, forward), model)
-        if not find_instances(torch.Tensor, tuple(batch)) and isinstance(given, str | list | int):
+        needs_tensor = is_pretrained or isinstance(given, str | list | int)
+        if needs_tensor and not find_instances(torch.Tensor, tuple(batch)):
             raise TypeError(
                 f"calibration batch {number} holds no tensor; a batch is a tensor, a tuple or a "
                 'dict, such as `tokenizer(text, return_tensors="pt")` gives'
             )
-        if is_pretrained and "use_cache" in forward.parameters:
-            batch.kwargs["use_cache"] = False  # it would keep every layer's keys and values
+        if is_pretrained:
+            batch = _for_transformers(batch, given, forward, number)
         for piece in _without_padding(batch, model, number):
             _check_finite(piece, number)
             yield piece
