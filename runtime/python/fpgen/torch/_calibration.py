@@ -11,6 +11,7 @@ Experts, and weights that a pass uses more than once, cannot be waited for in th
 go through their original values, and they are visited after their last use.
 """
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -25,6 +26,10 @@ from fpgen.torch._selection import Weight
 from fpgen.torch._snapshot import Snapshot, with_cleanup
 from fpgen.torch._statistics import Pair, Sums, fingerprint, output_errors
 from fpgen.torch._watched_pass import WatchedPass
+
+# PyTorch notes in a global whether a dispatch mode is active. Two calibrations that overlapped
+# would leave it set, and torch.compile would no longer compile.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class Layer(NamedTuple):
@@ -141,11 +146,14 @@ def calibrate(
 ) -> None:
     """Visits each weight once, about in the order of their use. The model must be in eval mode."""
     snapshot = Snapshot(model)
-    steps = find_steps(model, weights, batches[0])
+    with _ONE_AT_A_TIME:
+        steps = find_steps(model, weights, batches[0])
     new_pass = partial(WatchedPass, finder=Finder(weights), attributes=snapshot.changes())
     has_originals = finds_drift and sum(step.is_sequential for step in steps) > 1
-    passes = [new_pass(partial(batch.run, model)) for batch in batches]
-    originals = [new_pass(partial(batch.run, model)) for batch in batches if has_originals]
+    forwards = list(enumerate(partial(batch.run, model) for batch in batches))
+    # A batch's two passes share their noise, as in a VAE, or it would be taken for an error.
+    passes = [new_pass(forward, seed=index) for index, forward in forwards]
+    originals = [new_pass(forward, seed=index) for index, forward in forwards if has_originals]
 
     def walk() -> None:
         for each in passes + originals:
@@ -156,4 +164,5 @@ def calibrate(
         for each in reversed(passes + originals):
             each.close()
 
-    with_cleanup(walk, close)
+    with _ONE_AT_A_TIME:
+        with_cleanup(walk, close)

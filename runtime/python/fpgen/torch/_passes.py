@@ -11,6 +11,7 @@ arithmetic uses the caller's OpenMP team and CUDA stream, and the model needs no
     forward.close()
 """
 
+import random
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
@@ -20,7 +21,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from fpgen._tensors._private import DispatchMode
-from fpgen.torch._snapshot import Attribute
+from fpgen.torch._snapshot import Attribute, with_seed
 
 aten = torch.ops.aten
 
@@ -52,12 +53,16 @@ class _NoFusedLayers(TorchFunctionMode):
 class Pass(DispatchMode):
     """Close passes in the reverse order of their starts, as PyTorch's modes must be left.
 
-    Each pass keeps its own values of the `attributes`, which the model assigns as it runs.
+    Each pass keeps its own values of the `attributes`, which the model assigns as it runs. Passes
+    with the same `seed` draw the same random numbers, however they are interleaved.
     """
 
-    def __init__(self, forward: Callable[[], Any], attributes: Sequence[Attribute] = ()) -> None:
+    def __init__(
+        self, forward: Callable[[], Any], attributes: Sequence[Attribute] = (), seed: int = 0
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._attributes = [(table, key, table.get(key)) for table, key in attributes]
+        self._seeds = random.Random(seed)
         self.pending: Call | None = None  # the next operator, or None at the end
         self._calls: SimpleQueue[Call | _Raise | None] = SimpleQueue()
         self._results: SimpleQueue[Any] = SimpleQueue()
@@ -73,7 +78,7 @@ class Pass(DispatchMode):
         """Runs the pending operator, and returns its result."""
         assert self.pending is not None
         try:
-            result = self.pending.run()
+            result = self._run(self.pending)
         except Exception as error:  # the model may handle it, and otherwise adds its traceback
             result = _Raise(error)
         self.resume(result)
@@ -88,10 +93,14 @@ class Pass(DispatchMode):
 
     def close(self) -> None:
         self._is_closed = True
-        self._results.put(_Raise(_Closed()))
+        self._results.put(None)
         if self._thread.is_alive():
             self._thread.join()
         self.pending = None
+
+    def _run(self, call: Call) -> Any:
+        is_random = torch.Tag.nondeterministic_seeded in call.operator.tags
+        return with_seed(self._seeds.getrandbits(32), call.run) if is_random else call.run()
 
     def _assign_attributes(self) -> None:
         for table, key, value in self._attributes:
@@ -130,6 +139,8 @@ class Pass(DispatchMode):
             return call.run()
         self._calls.put(call)
         result = self._results.get()
+        if self._is_closed:  # an exception in a variable would keep the activations in a cycle
+            raise _Closed
         if isinstance(result, _Raise):
             raise result.error
         return result

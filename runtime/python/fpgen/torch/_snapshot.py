@@ -4,6 +4,7 @@ These are functions and not context managers, because a KeyboardInterrupt that a
 `__exit__` is entered would skip it.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,6 +13,14 @@ import torch
 T = TypeVar("T")
 
 Attribute = tuple[dict[str, Any], str]  # a module's table, and a key in it
+
+_MAX_CLEANUPS = 10  # a user who keeps pressing Ctrl-C gets out of one that hangs
+
+
+def _is_unchanged(table: Any, old: Any) -> bool:
+    if isinstance(table, set):
+        return bool(table == old)
+    return list(table) == list(old) and all(map(operator.is_, table.values(), old.values()))
 
 
 class Snapshot:
@@ -34,10 +43,20 @@ class Snapshot:
 
     def restore(self) -> None:
         for table, contents in self._tables:
-            table.clear()
-            table.update(contents)
+            if not _is_unchanged(table, contents):
+                table.clear()
+                table.update(contents)
         for module, cls in self._classes:
             object.__setattr__(module, "__class__", cls)
+
+
+def _finish(clean_up: Callable[[], None], tries: int = _MAX_CLEANUPS) -> None:
+    try:
+        clean_up()
+    except KeyboardInterrupt:
+        if tries > 1:
+            _finish(clean_up, tries - 1)
+        raise
 
 
 def with_cleanup(work: Callable[[], T], clean_up: Callable[[], None]) -> T:
@@ -46,7 +65,7 @@ def with_cleanup(work: Callable[[], T], clean_up: Callable[[], None]) -> T:
         result = work()
         clean_up()
     except BaseException:
-        clean_up()
+        _finish(clean_up)
         raise
     return result
 
@@ -56,8 +75,24 @@ def all_or_nothing(model: torch.nn.Module, change: Callable[[], None]) -> None:
     try:
         change()
     except BaseException:
-        snapshot.restore()
+        _finish(snapshot.restore)
         raise
+
+
+def with_seed(seed: int, work: Callable[[], T]) -> T:
+    """Seeds PyTorch's global generators while `work` runs."""
+    states = [(g, g.get_state()) for g in (torch.default_generator, *torch.cuda.default_generators)]
+
+    def seeded() -> T:
+        for generator, _ in states:
+            generator.manual_seed(seed)
+        return work()
+
+    def restore() -> None:
+        for generator, state in states:
+            generator.set_state(state)
+
+    return with_cleanup(seeded, restore)
 
 
 def in_eval_mode(model: torch.nn.Module, work: Callable[[], T]) -> T:

@@ -13,12 +13,14 @@ aten = torch.ops.aten
 
 
 class WatchedPass(Pass):
-    """A forward pass that pauses at the matmuls with weights."""
-
     def __init__(
-        self, forward: Callable[[], Any], finder: Finder, attributes: Sequence[Attribute] = ()
+        self,
+        forward: Callable[[], Any],
+        finder: Finder,
+        attributes: Sequence[Attribute] = (),
+        seed: int = 0,
     ) -> None:
-        super().__init__(forward, attributes)
+        super().__init__(forward, attributes, seed)
         self._finder = finder
         self._copy: Source | None = None
         self._postponed: tuple[Call, torch.Tensor] | None = None
