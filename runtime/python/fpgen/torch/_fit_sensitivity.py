@@ -13,15 +13,18 @@ import math
 import statistics
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
+from fpgen._tensors._library import PLAIN_TYPES
 from fpgen.torch._batches import Batch
 from fpgen.torch._fit_errors import row_norms
 from fpgen.torch._gptq import rows_of_weight
 from fpgen.torch._progress import Progress
 from fpgen.torch._selection import Weight
+from fpgen.torch._snapshot import with_seed
 
 # One odd sequence can have thousands of times the usual gradient, where the loss is far from
 # quadratic. A batch counts for at most this many times the median.
@@ -101,15 +104,27 @@ class _Meter:
         return sum(min(loss, limit) for loss in losses)
 
 
+def _for_autograd(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Aliases the tensors that were made in inference mode, which autograd refuses."""
+    tensors = (*model.named_parameters(), *model.named_buffers())
+    refused = ((name, t) for name, t in tensors if type(t) in PLAIN_TYPES and t.is_inference())
+    return {
+        name: t.new_empty(0).set_(t.untyped_storage(), t.storage_offset(), t.shape, t.stride())
+        for name, t in refused
+    }
+
+
 def _run(
     model: torch.nn.Module, meters: dict[str, _Meter], batch: Batch, generator: torch.Generator
 ) -> None:
     """The model's own parameters get no gradient, and their hooks do not run."""
+    aliases = _for_autograd(model)
+    tensors = dict(model.named_parameters()) | aliases
     with torch.enable_grad():
-        leaves = {name: meter.leaf_for(model.get_parameter(name)) for name, meter in meters.items()}
+        leaves = {name: meter.leaf_for(tensors[name]) for name, meter in meters.items()}
 
         def forward(*args: Any, **kwargs: Any) -> Any:
-            return torch.func.functional_call(model, leaves, args, kwargs)
+            return torch.func.functional_call(model, aliases | leaves, args, kwargs)
 
         _backward(batch.run(forward), list(leaves.values()), generator)
 
@@ -127,7 +142,7 @@ def estimate_losses(
     generator = torch.Generator().manual_seed(0)
     for done, batch in enumerate(batches, 1):
         try:
-            _run(model, meters, batch, generator)
+            with_seed(done, partial(_run, model, meters, batch, generator))
         except RuntimeError as error:
             warnings.warn(
                 f"every layer counts as equally sensitive, since a backward pass failed: {error}",

@@ -25,6 +25,8 @@ _SHARE_OF_MEAN = 0.2  # the rest of the damping is relative to each column, sinc
 # Much of the drift that a regression fits is chance, so it is heavily damped, and taken in part.
 _RIDGE, _CORRECTION = 1.0, 0.5
 
+_MAX_SHARING_ERROR, _SHARING_ROWS = 1.5, 64  # times the error under a weight's own tensor scale
+
 
 class _Factors(NamedTuple):
     """The arrays of an fpg_gptq_problem, flat and on the CPU."""
@@ -146,8 +148,21 @@ def solve(
         if drift is not None:
             wanted = wanted + statistics.correction(drift)
         packed = _run(wanted.cpu(), format, scale, statistics.factors(block))
-        if (
-            decode(packed, rows.dtype).isfinite().all()
-        ):  # feedback may overflow near the dtype's end
+        if decode(packed, rows.dtype).isfinite().all():  # feedback may overflow the dtype
             return packed.to(rows.device)
     return _run(rows.float().cpu(), format, scale, None).to(rows.device)
+
+
+def shared_tensor_scale(
+    format: Format, matrices: torch.Tensor, sharers: list[torch.Tensor]
+) -> torch.Tensor | None:
+    """Returns the sharers' tensor scale, unless its block scales cannot reach these matrices."""
+    own, shared = tensor_scale_for(format, [matrices]), tensor_scale_for(format, sharers)
+    if own is None or shared is None or own.equal(shared):
+        return own
+    rows = matrices[0, :: matrices.shape[1] // _SHARING_ROWS or 1].double()
+
+    def error(scale: torch.Tensor) -> float:
+        return float(rows.dist(decode(solve(rows, format, None, tensor_scale=scale))))
+
+    return shared if error(shared) <= _MAX_SHARING_ERROR * error(own) else own

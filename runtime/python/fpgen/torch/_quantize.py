@@ -10,7 +10,7 @@ from fpgen._core._format import Format, FormatLike, as_format
 from fpgen.torch._batches import Batch, Calibration, read_batches
 from fpgen.torch._calibration import Layer, calibrate
 from fpgen.torch._fit_formats import check_bits, fit_formats
-from fpgen.torch._gptq import rows_of_weight, solve, tensor_scale_for
+from fpgen.torch._gptq import rows_of_weight, shared_tensor_scale, solve, tensor_scale_for
 from fpgen.torch._matrices import Matrices
 from fpgen.torch._models import install_all, parts_in_files, weights_to_pack
 from fpgen.torch._packing import check_range, layer_options
@@ -26,7 +26,7 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 def _check_values(weight: Weight) -> None:
     if weight.tensor.is_meta:
         raise ValueError(f"`{weight.name}` is on the meta device; load the model's weights first")
-    if not weight.tensor.isfinite().all():
+    if not weight.tensor.detach().isfinite().all():
         raise ValueError(f"`{weight.name}` holds NaN or Inf, so it cannot be calibrated")
 
 
@@ -37,7 +37,7 @@ def _solve_layer(layer: Layer, formats: dict[str, Format], parts: int | None) ->
     """
     weight, format = layer.weight, formats[layer.weight.name]
     fused = [rows_of_weight(w) for w in layer.siblings if formats[w.name] == format]
-    scale = tensor_scale_for(format, fused)
+    scale = shared_tensor_scale(format, rows_of_weight(weight), fused)
     stack = []
     for rows in rows_of_weight(weight):
         statistics = layer.statistics.pop(0)  # frees each expert's factors in turn
@@ -112,7 +112,7 @@ def quantize(
     if bits is not None:
         check_bits(inner, weights, bits)
     if specs is not None:
-        check_folder(specs)
+        check_folder(specs, given)
 
     def solve_all() -> list[Matrices]:
         data = sample_calibration(inner, progress=report) if calibration is None else calibration

@@ -41,16 +41,6 @@ def _text_of(format: Format) -> str:
     return "\n".join([f"name: {format.name}", *_lines(format.spec), ""])
 
 
-def check_folder(folder: Folder) -> None:
-    """Refuses now what would otherwise fail after minutes of work."""
-    path = Path(folder).absolute()
-    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
-    if not nearest.is_dir():
-        raise NotADirectoryError(f"`specs` must be a folder, and {nearest} is not one")
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        raise PermissionError(f"cannot write the specs into {nearest}")
-
-
 def _is_written(path: Path, format: Format) -> bool:
     if not os.path.lexists(path):
         return False
@@ -58,6 +48,18 @@ def _is_written(path: Path, format: Format) -> bool:
         if Format(path) == format:
             return True
     raise FileExistsError(f"{path} is not the format of that name; move it, or use another folder")
+
+
+def check_folder(folder: Folder, format: Format | None) -> None:
+    """Refuses now what would otherwise fail after minutes of work."""
+    path = Path(folder).absolute()
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"`specs` must be a folder, and {nearest} is not one")
+    if format and _is_written(path / f"{format.name}.yaml", format):
+        return
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise PermissionError(f"cannot write the specs into {nearest}")
 
 
 @contextlib.contextmanager
