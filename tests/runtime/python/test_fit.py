@@ -132,8 +132,11 @@ def test_a_model_without_gradients_gets_even_errors():
     assert all(4 < stored_bits(layer) < 5 for layer in model.layers)
 
 
+@pytest.mark.filterwarnings("error:every layer counts")
 def test_the_result_is_the_same_whatever_the_state_of_autograd():
     first, second = mlp(64, 96, 32), mlp(64, 96, 32).requires_grad_(False)
+    with torch.inference_mode():
+        third = mlp(64, 96, 32)
     first[0].bias.grad = torch.ones(96)
     random_state = torch.get_rng_state()
     quantize(first, 3.5, inputs(64))
@@ -142,7 +145,8 @@ def test_the_result_is_the_same_whatever_the_state_of_autograd():
     torch.manual_seed(5)
     with torch.inference_mode():
         quantize(second, 3.5, inputs(64))
-    torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
+    for other in second, quantize(third, 3.5, inputs(64)):
+        torch.testing.assert_close(first.state_dict(), other.state_dict(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("bits", [1.5, 4.5])
@@ -266,6 +270,12 @@ def test_specs_replace_no_file_and_go_with_a_failed_run(tmp_path, monkeypatch):
         quantize(model, 4.5, inputs(64), specs=tmp_path / "new/specs")
     assert sorted(tmp_path.iterdir()) == others and others[-1].read_text() == "mine"
     assert not packed_layers(model)
+
+
+def test_a_file_in_the_way_of_a_given_format_is_refused_before_calibration(tmp_path):
+    (tmp_path / "nvfp4.yaml").write_text("mine")
+    with pytest.raises(FileExistsError, match="nvfp4"):
+        fpgen.torch.quantize(mlp(32, 32), "nvfp4", calibration=[], specs=tmp_path)
 
 
 @pytest.mark.filterwarnings("error:every layer counts")

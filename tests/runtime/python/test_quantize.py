@@ -1,10 +1,13 @@
 """fpgen.torch.quantize: its batches, the layers that it reaches, and what it leaves behind."""
 
 import copy
+import gc
 import itertools
 import math
 import sys
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pydoc_data.topics import topics
 
 import pytest
@@ -21,6 +24,7 @@ from fpgen.torch import (
     PackedLinear,
     PackedMatrix,
     _calibration,
+    _passes,
     _sampling,
     _statistics,
     pack_linears,
@@ -230,6 +234,37 @@ def test_tokens_in_another_order_are_not_taken_for_errors():
     assert (quantize(model, x).up[1].weight - weight).norm() < 0.16 * weight.norm()
 
 
+class Noisy(Residual):
+    def forward(self, x):
+        x = self.up[0](x)
+        return self.down[0](x + 0.7 * torch.randn_like(x))
+
+
+def test_a_models_own_noise_is_not_taken_for_errors():
+    model, random_state = Noisy(1), torch.get_rng_state()
+    quantised = quantize(model, X.split(128), "q8_0")
+    assert torch.get_rng_state().equal(random_state)
+    weight = model.down[0].weight
+    assert (quantised.down[0].weight - weight).norm() < 0.01 * weight.norm()
+
+
+class Heads(Residual):
+    def forward(self, x):
+        return [up(x) for up in self.up]
+
+
+@torch.no_grad()
+def test_a_tensor_scale_is_not_shared_with_a_weight_that_it_would_ruin():
+    model = Heads(3)
+    model.up[1].weight /= 50
+    model.up[2].weight /= 1e7
+    quantised = quantize(model, X)
+    first, second, third = (float(layer.packed().tensor_scale) for layer in quantised.up)
+    assert first == second > third
+    weight = model.up[2].weight
+    assert (quantised.up[2].weight - weight).norm() < 0.16 * weight.norm()
+
+
 def test_a_model_that_is_partly_packed_or_runs_in_inference_mode():
     model = pack_linears(mlp(), "int8_row", exclude="4")
     model.forward = torch.inference_mode()(model.forward)
@@ -310,6 +345,56 @@ def test_an_interruption_at_any_line_changes_nothing(tries):
         assert state_of(model) == before, line
 
 
+def test_more_interruptions_do_not_stop_the_cleanup(monkeypatch):
+    model, close, presses = Residual(1), _passes.Pass.close, []
+    before = state_of(model)
+
+    def press_three_more_times(label, done, total):
+        if done:
+            presses.extend([KeyboardInterrupt] * 3)
+            raise KeyboardInterrupt
+
+    def interrupted_close(self):
+        close(self)
+        if presses:
+            raise presses.pop()
+
+    monkeypatch.setattr(_passes.Pass, "close", interrupted_close)
+    with pytest.raises(KeyboardInterrupt):
+        fpgen.torch.quantize(
+            model, "nvfp4", calibration=X.split(128), progress=press_three_more_times
+        )
+    assert not presses and state_of(model) == before
+
+
+def test_calls_from_two_threads_leave_pytorch_as_it_was():
+    model = mlp()
+    wanted = values_of(quantize(model, X.split(64)))
+    with ThreadPoolExecutor(2) as pool:
+        for quantised in pool.map(lambda _: quantize(model, X.split(64)), range(4)):
+            assert values_of(quantised).equal(wanted)
+    assert not is_in_torch_dispatch_mode()
+
+
+def test_activations_and_float_weights_are_freed_without_the_garbage_collector():
+    model = Residual(2)
+    watched = [weakref.ref(layer.weight) for layer in (*model.up, *model.down)]
+    model.down[1].register_forward_pre_hook(lambda _, args: watched.append(weakref.ref(args[0])))
+    gc.disable()
+    try:
+        fpgen.torch.quantize(model, "nvfp4", calibration=X.split(128), progress=False)
+        assert len(watched) > 4 and all(each() is None for each in watched)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("name", ["llama", "granitemoe", "llava"])
+def test_no_layers_keys_and_values_are_kept(name):
+    model = tiny_models.build(name)
+    (batch,) = read_batches(model, tiny_models.inputs_for(model))
+    assert batch.run(model).get("cache") is None
+
+
 def test_progress(capsys):
     steps = []
     quantize(mlp(), X, progress=lambda *step: steps.append(step))
@@ -358,6 +443,33 @@ def test_padding_counts_for_nothing(name):
     assert values_of(quantize(model, padded)).equal(values_of(quantize(model, alone)))
     with pytest.raises(ValueError, match="one by one"):
         quantize(model, padded | {"pixel_values": torch.zeros(5, 3)})
+
+
+def test_a_tuples_labels_are_not_taken_for_another_argument():
+    model = tiny_models.build("bert", num_hidden_layers=1)
+    tokens, classes = torch.arange(5, 21).view(4, 4), torch.tensor([0, 1, 1, 0])
+    mask = torch.arange(4).expand(4, 4) < 3
+
+    def read(*columns):
+        (batch,) = read_batches(model, DataLoader(TensorDataset(*columns), batch_size=4))
+        return {name: t.tolist() for name, t in batch.kwargs.items() if torch.is_tensor(t)}
+
+    assert read(tokens, classes) == {"input_ids": tokens.tolist()}
+    wanted = {"input_ids": tokens[:, :3].tolist(), "attention_mask": mask[:, :3].tolist()}
+    assert read(tokens, mask, classes) == wanted
+    for columns in (tokens, tokens + 1), (tokens, mask, tokens + 1):
+        with pytest.raises(TypeError, match="name the items in a dict"):
+            read(*columns)
+
+
+def test_the_rows_of_a_data_set_are_batches_if_they_hold_tensors():
+    model, tokens = tiny_models.build("llama", num_hidden_layers=1), torch.arange(5, 12)
+    for row in tokens, (tokens, torch.tensor(1)), {"input_ids": tokens}:
+        (batch,) = read_batches(model, [row])
+        assert batch.kwargs.pop("input_ids").equal(tokens[None])
+        assert batch.kwargs == {"use_cache": False}
+    with pytest.raises(TypeError, match="holds no tensor"):
+        read_batches(model, [{"input_ids": tokens.tolist()}])
 
 
 def test_a_language_model_samples_its_own_text(monkeypatch):
