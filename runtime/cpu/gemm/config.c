@@ -125,6 +125,14 @@ bool fpg_needs_search_for_specials(fpg_gemm_operand b) {
     return fpg_has_specials(f) && (!is_native || block_of(b) % FPG_K_STEP);
 }
 
+// The hardware's own types decode NaN and Inf correctly. They then show in the accumulators, as an
+// overflow does, and mainloop.c finds them there.
+bool fpg_needs_search_of_offsets(const fpg_format *b) {
+    const fpg_format *offset = fpg_offset_of(b);
+    return offset && fpg_has_specials(&offset->codec) && !fpg_is_binary32(offset) &&
+           !is_ieee_16(&offset->description, 5) && !is_ieee_16(&offset->description, 8);
+}
+
 static bool try_minifloat(const fpg_description *d, fpg_cpu_gemm_config *c) {
     if (!has_ieee_fields(d, 5) || fpg_width(d) != d->storage_bits) {
         return false;

@@ -45,6 +45,9 @@ static inline bool fpg_has_specials(const fpg_codec *f) {
 // Whether B must be searched for NaN and Inf, because a kernel might get them wrong.
 bool fpg_needs_search_for_specials(fpg_gemm_operand b);
 
+// The same for B's zero points or offsets, if it has any.
+bool fpg_needs_search_of_offsets(const fpg_format *b);
+
 void fpg_configure_cpu_gemm(const fpg_isa *isa, fpg_gemm_operand a, fpg_gemm_operand b,
                             fpg_cpu_gemm_config *config);
 

@@ -17,15 +17,39 @@ FPG_INLINE void copy_words(size_t bytes, uint8_t *in_view, const int64_t distanc
     }
 }
 
+// Gathers each scale and its offset in one move, and parts them in a loop that can use vectors.
+FPG_INLINE void gather_pairs(size_t bytes, uint8_t *in_view, const int64_t distances[FPG_PANEL],
+                             uint8_t *restrict scale_words, uint8_t *restrict offset_words) {
+    alignas(64) uint8_t pairs[2 * sizeof(uint32_t) * FPG_PANEL];
+    copy_words(2 * bytes, in_view, distances, pairs, FPG_PANEL, true);
+    for (size_t i = 0; i < FPG_PANEL; i++) {
+        memcpy(scale_words + i * bytes, pairs + 2 * i * bytes, bytes);
+        memcpy(offset_words + i * bytes, pairs + (2 * i + 1) * bytes, bytes);
+    }
+}
+
+// `in_panel` has no offset_words if the format has no offsets.
+FPG_INLINE void copy_entries(size_t bytes, uint8_t *in_view, const int64_t distances[FPG_PANEL],
+                             fpg_panel_scales in_panel, int64_t columns, bool prepacks) {
+    if (prepacks && in_panel.offset_words) {
+        gather_pairs(bytes, in_view, distances, in_panel.scale_words, in_panel.offset_words);
+        return;
+    }
+    copy_words(bytes, in_view, distances, in_panel.scale_words, columns, prepacks);
+    if (in_panel.offset_words) {
+        copy_words(bytes, in_view + bytes, distances, in_panel.offset_words, columns, prepacks);
+    }
+}
+
 // A constant size makes each copy one move.
 FPG_INLINE void copy_block(size_t bytes, uint8_t *in_view, const int64_t distances[FPG_PANEL],
-                           uint8_t *in_panel, int64_t columns, bool prepacks) {
+                           fpg_panel_scales in_panel, int64_t columns, bool prepacks) {
     if (bytes == 1) {
-        copy_words(1, in_view, distances, in_panel, columns, prepacks);
+        copy_entries(1, in_view, distances, in_panel, columns, prepacks);
     } else if (bytes == 2) {
-        copy_words(2, in_view, distances, in_panel, columns, prepacks);
+        copy_entries(2, in_view, distances, in_panel, columns, prepacks);
     } else {
-        copy_words(4, in_view, distances, in_panel, columns, prepacks);
+        copy_entries(4, in_view, distances, in_panel, columns, prepacks);
     }
 }
 
@@ -47,11 +71,9 @@ FPG_INLINE void copy_scales(const fpg_format *format, const fpg_view *view, cons
         const size_t at = (size_t)block * FPG_PANEL * bytes;
         uint8_t *entries =
             s->data + (b->batch * s->batch_stride + (b->first_scale + block) * along_k);
-        copy_block(bytes, entries, distances, in_panel.scale_words + at, columns, prepacks);
-        if (format->rule.has_offset) {
-            copy_block(bytes, entries + bytes, distances, in_panel.offset_words + at, columns,
-                       prepacks);
-        }
+        const fpg_panel_scales words = {
+            in_panel.scale_words + at, format->rule.has_offset ? in_panel.offset_words + at : NULL};
+        copy_block(bytes, entries, distances, words, columns, prepacks);
     }
 }
 
@@ -77,11 +99,9 @@ static bool has_extreme_word(const fpg_cpu *cpu, const fpg_format *format, const
 
 bool fpg_has_extreme_scales(const fpg_cpu *cpu, const fpg_format *format, const fpg_b_block *b,
                             fpg_panel_scales in_panel) {
-    const fpg_format *offset = fpg_offset_of(format);
-    // A finite offset that overflows shows in the accumulators, where mainloop.c finds it.
     return has_extreme_word(cpu, fpg_scale_of(format), b, in_panel.scale_words) ||
-           (offset && fpg_has_specials(&offset->codec) &&
-            has_extreme_word(cpu, offset, b, in_panel.offset_words));
+           (fpg_needs_search_of_offsets(format) &&
+            has_extreme_word(cpu, fpg_offset_of(format), b, in_panel.offset_words));
 }
 
 // Decodes the scales or the offsets of one column, whose first word is at `words`.

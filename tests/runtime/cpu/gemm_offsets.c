@@ -171,10 +171,11 @@ static void activations_that_would_not_cancel(const char *a, const char *b) {
     fpg_free_gemm_case(&p);
 }
 
+// Row 1's sums are positive, and row 2's are zero.
 static void special_offsets(void) {
-    static const char *const formats[] = {"fp16", "e5m2", "fp32"};
+    static const char *const formats[] = {"fp16", "e5m2", "fp32", "bf16", "tf32"};
     static const double specials[] = {NAN, INFINITY, -INFINITY};
-    for (size_t i = 0; i < 18; i++) {
+    for (size_t i = 0; i < 6 * FPG_COUNT(formats); i++) {
         fpg_scaled_spec spec = {.element = unsigned_int(4),
                                 .scale = shipped("e4m3"),
                                 .block_rows = 1,
@@ -184,12 +185,14 @@ static void special_offsets(void) {
                                 (sizes){3, 20, 50}, DENSE, i);
         for (int64_t k = 0; k < 50; k++) {
             set_value(&p.a, 1, k, 1);
+            set_value(&p.a, 2, k, 0);
         }
         const fpg_tensor *b = &p.b.tensor;
         set_entry(b, 1, OFFSET, code_for(format_of(b, OFFSET), specials[i % 3]));
         check_routes(&p, "special offset");
-        EXPECT(!isfinite(result(&p, 1, 0)) && isfinite(result(&p, 1, 1)),
-               "case %zu gives %g and %g", i, result(&p, 1, 0), result(&p, 1, 1));
+        EXPECT(!isfinite(result(&p, 1, 0)) && isfinite(result(&p, 1, 1)) && isnan(result(&p, 2, 0)),
+               "case %zu gives %g, %g and %g", i, result(&p, 1, 0), result(&p, 1, 1),
+               result(&p, 2, 0));
         fpg_free_gemm_case(&p);
     }
 }
