@@ -171,8 +171,8 @@ typedef enum fpg_scale_decoder {
     FPG_SCALES_CAST // the cast kernels decode them
 } fpg_scale_decoder;
 
-// How B's block scales, or its offsets, are decoded. Only finite ones matter, as the others take
-// the slow path.
+// How B's block scales, or its offsets, are decoded. NaN and Inf matter only for offsets in fp16,
+// bf16 or f32, as a search sends all others down the slow path.
 typedef struct fpg_scale_constants {
     fpg_scale_decoder decoder;
     uint32_t word_bytes, left, right, mask;
