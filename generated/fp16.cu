@@ -5,7 +5,7 @@
 // To use the conversions in a kernel of your own, define FPGEN_CONVERSIONS_ONLY and include it.
 #include <fpgen/kernels/kernels.cuh>
 
-#if FPG_KERNELS_VERSION != 3
+#if FPG_KERNELS_VERSION != 4
 #error "fp16.cu comes from another release of fpgen: generate it again"
 #endif
 
@@ -169,7 +169,10 @@ struct fpgen_fp16_gemm_ {
         static constexpr bool is_k_major = true;
         static constexpr bool is_mma_type = true;
         static constexpr int terms = 1;
+        static constexpr int exponent = 0; // the format's values are times 2 to this
         static constexpr bool folds_exponents = false;
+        static constexpr bool subtracts_zero_points = false;
+        static constexpr bool adds_offsets = false;
     };
 
     struct b_operand {
@@ -178,7 +181,10 @@ struct fpgen_fp16_gemm_ {
         static constexpr bool is_k_major = true;
         static constexpr bool is_mma_type = true;
         static constexpr int terms = 1;
+        static constexpr int exponent = 0; // the format's values are times 2 to this
         static constexpr bool folds_exponents = false;
+        static constexpr bool subtracts_zero_points = false;
+        static constexpr bool adds_offsets = false;
     };
 
     // The operands' scales, and the terms that the epilogue adds.
