@@ -287,8 +287,26 @@ static double scale_without_offset(const fpg_reference_block *b) {
     return sign * scale_for(b, fmin(amax_under_sign(b, sign), limit));
 }
 
+static uint32_t word_nearest_zero(const fpg_format *format) {
+    fpg_reference r = fpg_reference_for(format);
+    r.spec.rounding = FPG_ROUND_NEAREST_EVEN;
+    return fpg_reference_encode(&r, 0, 0);
+}
+
+// Whether the block is all zeros, which only a scale of zero can give.
+static bool takes_zero_scale(const fpg_reference_block *b) {
+    const fpg_scaling *s = b->scaling;
+    return (s->rule == FPG_SCALE_SEARCH || s->rule == FPG_SCALE_MEAN) && !s->offset &&
+           fpg_reference_value(s->element, word_nearest_zero(s->element)) != 0 &&
+           fpg_reference_value(s->scale, word_nearest_zero(s->scale)) == 0 &&
+           fpg_reference_amax(b) == 0 && !scale_is_nan(b);
+}
+
 fpg_reference_entry fpg_reference_plain_entry(const fpg_reference_block *b, double predicted) {
     const fpg_scaling *s = b->scaling;
+    if (takes_zero_scale(b)) {
+        return (fpg_reference_entry){word_nearest_zero(s->scale), 0};
+    }
     const double scale = predicted > 0     ? scale_for(b, predicted)
                          : scale_is_nan(b) ? NAN
                          : s->offset       ? scale_with_offset(b)

@@ -158,7 +158,7 @@ fpg_reference_entry fpg_reference_searched_entry(const fpg_reference_block *b) {
     const fpg_scaling *s = b->scaling;
     const fpg_reference_entry plain = fpg_reference_plain_entry(b, 0);
     const double usual = fpg_reference_value(s->scale, plain.scale);
-    if (isnan(usual)) {
+    if (isnan(usual) || usual == 0) {
         return plain;
     }
     search c = start(b);

@@ -141,6 +141,15 @@ static double tensor_divisor_for(const fpg_scaling *s, const fpg_scaled_parts *p
     return fmax(fmin(divisor, FLT_MAX) / (has_room ? 2 : 1), FLT_TRUE_MIN);
 }
 
+static bool has_zero(const fpg_description *d) {
+    for (uint32_t code = 0; d->lookup && code < d->lookup->count; code++) {
+        if (fpg_code_value(d, code) == 0) {
+            return true;
+        }
+    }
+    return !d->lookup && d->lowest_binade != FPG_LOWEST_NORMAL;
+}
+
 static fpg_rule derive_rule(const fpg_scaling *s, const fpg_scaled_parts *parts) {
     static const fpg_description binary32 = FPG_C_TYPE(f32, 8, 23);
     const fpg_description *element = parts->element;
@@ -174,6 +183,8 @@ static fpg_rule derive_rule(const fpg_scaling *s, const fpg_scaled_parts *parts)
     if (s->rule == FPG_SCALE_SEARCH) {
         fpg_derive_search(parts, &r);
     }
+    r.zero_scale =
+        (r.mean_multiple || r.candidates) && !r.has_offset && !has_zero(element) && has_zero(scale);
     r.needs_range = r.has_offset || r.far_end || r.mean_multiple || r.candidates;
     return r;
 }

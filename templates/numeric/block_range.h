@@ -67,7 +67,10 @@ FPG_LANE_FUNCTION fpg_lanes fpg_limited_scale(const fpg_rule *r, const fpg_range
     const fpg_lanes sign = fpg_scale_sign(r, range);
     const fpg_lanes amax = fpg_max(fpg_counted_magnitude(r, range->low ^ sign),
                                    fpg_counted_magnitude(r, range->high ^ sign));
-    return fpg_block_scale(r, fpg_min(amax, limit) | range->nan, tensor_scale) | sign;
+    const fpg_lanes scale =
+        fpg_block_scale(r, fpg_min(amax, limit) | range->nan, tensor_scale) | sign;
+    return r->zero_scale ? fpg_select((fpg_range_amax(range) | range->nan) == 0u, 0u, scale)
+                         : scale;
 }
 
 // The width that the element's values must span, times `shrink`. It is more than high - low if the

@@ -46,6 +46,7 @@
     BITS(stretch_above) /* the element's width, over the part that is left for values above */     \
     BITS(stretch_below) /* or below the offset's reach */                                          \
     BITS(mean_multiple) /* under `mean`, amax is at most this times the mean magnitude; or 0 */    \
+    FLAG(zero_scale)    /* a block of zeros gets the scale 0, since no element is zero */          \
     /* Under `search`: how many scales it tries, or else 0, and how they are laid out. */          \
     COUNT(candidates)                                                                              \
     COUNT(grid_candidates)                                                                         \

@@ -28,7 +28,10 @@ FPG_LANE_FUNCTION fpg_lanes fpg_moved_scale(const fpg_rule *r, fpg_lanes scale, 
                                             uint32_t down) {
     const fpg_lanes magnitude = scale & 0x7FFFFFFFu;
     const fpg_lanes moved = fpg_max(magnitude + up, down) - down;
-    const fpg_lanes clamped = fpg_min(fpg_max(moved, r->min_scale), r->max_scale);
+    fpg_lanes clamped = fpg_min(fpg_max(moved, r->min_scale), r->max_scale);
+    if (r->zero_scale) {
+        clamped = fpg_select(magnitude == 0u, 0u, clamped);
+    }
     return fpg_select(magnitude > 0x7F7FFFFFu, 0x7FC00000u, clamped | (scale & 0x80000000u));
 }
 

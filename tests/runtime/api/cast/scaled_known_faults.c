@@ -59,7 +59,9 @@ TEST(the_maximum_keeps_a_nan_and_an_infinity) {
 TEST(zeros_give_finite_scales_and_come_back) {
     for (size_t f = 0; shipped_formats[f]; f++) {
         const fpg_format *format = shipped_formats[f]();
-        if (!fpg_is_scaled(format) || (is_emulator() && format != shipped("nvfp4"))) {
+        const bool lacks_zero = format == shipped("iq4_nl"); // so its scale must be zero
+        if (!fpg_is_scaled(format) ||
+            (is_emulator() && format != shipped("nvfp4") && !lacks_zero)) {
             continue;
         }
         FOR_EACH_PATH(path) {
@@ -69,7 +71,8 @@ TEST(zeros_give_finite_scales_and_come_back) {
             memset(values, 0xFF, sizeof values);
             MUST(fpg_cast_on(path, &q, &row, NULL));
             for (int i = 0; i < 128; i++) {
-                assert_true(isfinite(scale_at(&q, i)) && scale_at(&q, i) > 0);
+                const double scale = scale_at(&q, i);
+                assert_true(lacks_zero ? scale == 0 : isfinite(scale) && scale > 0);
                 assert_int_equal(bits_of(values[i]), 0);
             }
             assert_true(!q.tensor.scale || isnormal(*q.tensor.scale));
