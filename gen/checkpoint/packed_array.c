@@ -92,7 +92,7 @@ static bool move_whole_bytes(tile *t) {
         t->codes.count * bits % 8 || t->rect.column * bits % 8) {
         return false;
     }
-    const uint8_t signs = packing.flips_sign ? (uint8_t)(ones(bits) << (bits - 1)) : 0;
+    const uint8_t signs = (uint8_t)(packing.flips_sign ? ones(bits) << (bits - 1) : 0);
     const int64_t count = t->codes.count * bits / 8;
     for (int64_t line = 0; line < t->lines.count; line++) {
         const int64_t offset =

@@ -300,8 +300,7 @@ fpg_status fpg_read_cast_as_shaped(const fpg_tensor *source, const fpg_tensor *d
     FPG_TRY(fpg_read_tensor(source, &from, fpg_only_plans(purpose) ? FPG_TO_PLAN : FPG_TO_RUN,
                             "source"));
     FPG_TRY(fpg_read_tensor(destination, &to, purpose, "destination"));
-    FPG_TRY(fpg_read_padded_struct(options, &ours, sizeof ours,
-                                   FPG_END_OF(fpg_cast_options, importance), "options"));
+    FPG_TRY(fpg_read_struct(options, &ours, sizeof ours, "options"));
     const fpg_format **rounded = ours.through ? &ours.through : &to.format;
     FPG_TRY(fpg_format_with_rule(*rounded, ours.scale_rule, rounded));
     FPG_TRY(check_pair(&from, &to));

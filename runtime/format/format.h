@@ -46,8 +46,8 @@ fpg_status fpg_format_for_copies(const fpg_format *format, const fpg_format **lo
 
 // The variant of a scaled format that chooses its scales by another rule, and stores them alike.
 // FPG_SCALE_DEFAULT keeps any format as it is. It refuses a rule that does not suit the format.
-FPG_PRIVATE_API fpg_status fpg_format_with_rule(const fpg_format *format, fpg_scale_rule rule,
-                                                const fpg_format **variant);
+fpg_status fpg_format_with_rule(const fpg_format *format, fpg_scale_rule rule,
+                                const fpg_format **variant);
 
 // The format to compile into a kernel that only reads `format`, which may be NULL. The spec fp32
 // becomes C's float, as an element or as a scale, because the two differ only when written.

@@ -91,8 +91,12 @@ TEST(histories) {
 TEST(a_struct_is_all_zero_or_has_exactly_its_size) {
     const fpg_tensor from = fpg_matrix(FPG_CPU, floats, fpg_f32(), 4, 4);
     const fpg_tensor to = fpg_matrix(FPG_CPU, codes, shipped("e4m3"), 4, 4);
+    fpg_weights_options padded = {0};
+    ((uint8_t *)&padded)[sizeof padded - 1] = 0xFF; // padding, which C does not have to clear
+    fpg_weights *weights = NULL;
+    MUST(fpg_weights_pack(&from, fpg_f32(), &padded, &weights));
+    fpg_weights_destroy(weights);
     fpg_cast_options zeros = {0};
-    ((uint8_t *)&zeros)[sizeof zeros - 1] = 0xFF; // padding, which C does not have to clear
     MUST(fpg_cast(&from, &to, &zeros));
     zeros.given_scales = FPG_GIVEN_ALL;
     expect_bad_cast(from, to, &zeros, "`size` is 0");
