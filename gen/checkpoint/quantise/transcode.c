@@ -178,7 +178,7 @@ static fpg_transcoding plan_shift(const fpg_weight *w, const fpg_format *format)
 
 fpg_transcoding fpg_plan_transcoding(const fpg_weight *weight, int64_t matrix_rows,
                                      const fpg_format *format) {
-    if (!keeps_blocks(weight, matrix_rows, format)) {
+    if (!weight->element || !keeps_blocks(weight, matrix_rows, format)) {
         return (fpg_transcoding){0};
     }
     fpg_transcoding t = plan_without_shift(weight, format);
