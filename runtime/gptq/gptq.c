@@ -58,7 +58,6 @@ static size_t panel_length(const job *j, size_t first) {
 
 static void subtract(const fpg_tile_column *restrict a, const fpg_tile_column *restrict b,
                      fpg_tile_column *restrict difference) {
-#pragma omp simd
     for (size_t lane = 0; lane < FPG_TILE_ROWS; lane++) {
         difference->rows[lane] = a->rows[lane] - b->rows[lane];
     }
