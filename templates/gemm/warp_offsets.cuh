@@ -37,7 +37,7 @@ public:
 
     FPG_DEVICE void sum_columns(const fpg_warp_fragments<COLUMNS> &fragments) {
         if constexpr (A::adds_offsets) {
-            constexpr uint32_t ones = mma_type::ones;
+            [[maybe_unused]] constexpr uint32_t ones = mma_type::ones; // NVRTC 12 misses the use
             column_sums_.multiply({ones, ones, ones, ones}, fragments);
         }
     }

@@ -166,6 +166,29 @@ class fpg_weight_only_warp {
         }
     }
 
+    // This recurses because NVRTC 12 will not unroll so long a loop, and `acc_` would then move to
+    // local memory.
+    template <int FIRST = 0>
+    FPG_DEVICE void multiply_fragments(uint32_t from, int rows) {
+        decoded weights[at_once];
+        FPG_UNROLL
+        for (int i = 0; i < at_once; i++) {
+            decode(from, FIRST + i, weights[i]);
+        }
+        FPG_UNROLL
+        for (int set = 0; set < sets; set += branch_sets) {
+            if (!branches || 8 * set < rows) {
+                FPG_UNROLL
+                for (int i = 0; i < (branches ? branch_sets : sets); i++) {
+                    multiply_set(from, set + i, weights, FIRST);
+                }
+            }
+        }
+        if constexpr (FIRST + at_once < FPG_BLOCK_FRAGMENTS) {
+            multiply_fragments<FIRST + at_once>(from, rows);
+        }
+    }
+
 public:
     FPG_DEVICE explicit fpg_weight_only_warp(int scale_exponent) : decoder_(scale_exponent) {}
 
@@ -175,23 +198,7 @@ public:
         if constexpr (Gemm::offset_terms > 0) {
             add_offsets(from, rows);
         }
-        FPG_UNROLL
-        for (int first = 0; first < FPG_BLOCK_FRAGMENTS; first += at_once) {
-            decoded weights[at_once];
-            FPG_UNROLL
-            for (int i = 0; i < at_once; i++) {
-                decode(from, first + i, weights[i]);
-            }
-            FPG_UNROLL
-            for (int set = 0; set < sets; set += branch_sets) {
-                if (!branches || 8 * set < rows) {
-                    FPG_UNROLL
-                    for (int i = 0; i < (branches ? branch_sets : sets); i++) {
-                        multiply_set(from, set + i, weights, first);
-                    }
-                }
-            }
-        }
+        multiply_fragments(from, rows);
     }
 
     // Writes ROWS rows of the results, from `first_row` on, as rows of FPG_PARTIAL_PITCH floats.
