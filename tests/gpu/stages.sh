@@ -22,7 +22,7 @@ offset_products 150 200 100
 kernels         180 500 100
 offset_kernels   90 200 100
 plans           120 300 100
-casts           150 450 100
+casts           150 500 100
 cast_table       90 200 100
 training        180 400 100
 gradients       120 300 100
