@@ -26,7 +26,7 @@ MX = "nearest:mxfp4 calibrated:mxfp4"
 QUALITY = {
     "quality_135m": (
         "HuggingFaceTB/SmolLM2-135M-Instruct",
-        f"16 4 {FP4} ggml:iq4_nl bits:4.5 {MX} bits:3.5",
+        f"16 4 {FP4} ggml:iq4_nl bits:4.5 {MX}",
     ),
     "quality_360m": ("HuggingFaceTB/SmolLM2-360M-Instruct", f"4 4 {FP4} ggml:iq4_nl bits:4.5"),
     "quality_gpt2": (
