@@ -14,13 +14,12 @@ from ctypes import c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import numpy as np
 import torch
 
 import fpgen.torch
 from fpgen._command import _inputs
-from fpgen._command._download import UNWANTED, WANTED
+from fpgen._command._download import download
 from fpgen._command._evaluate import DEFAULT_TEXT, WINDOW
 from fpgen._command._quality import Quality, Reference, sharing_copy
 from fpgen._command._sizes import packed_layers, size_of
@@ -105,11 +104,7 @@ def measure(references: list[Reference], model: Any) -> list[Quality]:
 
 def main() -> None:
     library, name, other, windows, other_windows, *rows = sys.argv[1:]
-    folder = name
-    if not Path(name).is_dir():
-        folder = huggingface_hub.snapshot_download(
-            name, allow_patterns=WANTED, ignore_patterns=UNWANTED
-        )
+    folder = name if Path(name).is_dir() else download(name)
     model = _inputs.load_model(folder, "float32", torch.device("cpu"))
     references = [
         Reference(model, _inputs.windows_of(text, folder, model, int(count), WINDOW))

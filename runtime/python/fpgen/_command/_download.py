@@ -11,14 +11,18 @@ WANTED = ["*.safetensors", "*.json", "*.txt", "*.model", "*.jinja", "*.md", "LIC
 UNWANTED = ["onnx/*", "openvino/*", "coreml/*", "original/*", "runs/*", "consolidated*"]
 
 
-def run(arguments: argparse.Namespace) -> dict[str, Any]:
+def download(name: str) -> str:
+    """Returns the model's folder."""
     try:
-        folder = huggingface_hub.snapshot_download(
-            arguments.model, allow_patterns=WANTED, ignore_patterns=UNWANTED
+        return huggingface_hub.snapshot_download(
+            name, allow_patterns=WANTED, ignore_patterns=UNWANTED
         )
     except (OSError, ValueError) as error:
         raise ValueError(
-            f"there is no folder `{arguments.model}`, and the Hugging Face Hub did not give a "
+            f"there is no folder `{name}`, and the Hugging Face Hub did not give a "
             f"model of that name: {error}"
         ) from error
-    return {"folder": folder}
+
+
+def run(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"folder": download(arguments.model)}
